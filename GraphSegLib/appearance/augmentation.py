@@ -1,0 +1,120 @@
+"""Randomly changed views of a training case. They decide how well a few examples generalise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import expm
+
+from ..geometry.filters import random_field, resample, smooth
+from ..geometry.image import Array, Grid, Image, affine_from, transform
+from .intensity import Pyramid
+
+
+def random_pose(centre: Array, turn: float, stretch: float, rng: np.random.Generator) -> Array:
+    """Return an affine about `centre`, with deviations `turn` in radians and `stretch` as a share."""
+    ndim = len(centre)
+    spin, strain = np.triu(rng.normal(0, turn, (ndim, ndim)), 1), rng.normal(0, stretch / 2, (ndim, ndim))
+    matrix = expm(spin - spin.T) @ expm((strain + strain.T) / 2 + rng.normal(0, stretch) * np.eye(ndim))
+    return affine_from(matrix, centre - matrix @ centre)
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How much views differ. `turn` is in radians; `size` is the structure's diameter in mm."""
+
+    size: float
+    turn: float
+    calibrated: bool
+    tissue_deviation: float = 0.0
+    """How far the structure's brightness varies between patients."""
+    lesion_contrast: float = 0.0
+    """The surroundings' brightness less the structure's, which is where lesions tend."""
+
+
+class View:
+    """A case under another pose, field of view, grey curve and noise; the same on every grid."""
+
+    def __init__(self, scan: Pyramid, pose: Array, variation: Variation, rng: np.random.Generator) -> None:
+        self.scan, self.pose, self.variation = scan, pose, variation
+        self._limits = scan.grid.bounds
+        self._seed = int(rng.integers(2**31))
+        strength = 0.12 if variation.calibrated else 0.25
+        slopes = np.exp(rng.normal(0, 1.5 * strength, 6))
+        knots = np.r_[0, np.cumsum(slopes)] / slopes.sum()
+        if not variation.calibrated:
+            knots = knots * rng.uniform(0.8, 1.15) + rng.uniform(-0.08, 0.1)
+        self._curve = np.interp(np.linspace(0, 6, 1024), np.arange(7), knots).astype(np.float32)
+        self._noise = rng.uniform(0, 0.04) * (rng.random() < 0.5)
+        self._blur = rng.uniform(0, 1) * (rng.random() < 0.3)
+        self._shading = None
+        if not variation.calibrated:
+            coarse = Grid.covering(*self.grid.bounds, np.ptp(self.grid.bounds, axis=0).max() / 16)
+            self._shading = Image(np.exp(rng.uniform(0, 0.15) * random_field(coarse.shape, 8, rng)), coarse.affine)
+
+    def cut_near(self, bounds: Array, rng: np.random.Generator) -> None:
+        """End the field of view at each side, by chance, near or just inside the structure's `bounds`."""
+        inward = np.array([[1], [-1]])
+        cuts = bounds + inward * np.ptp(bounds, axis=0) * rng.uniform(-0.2, 0.15, bounds.shape)
+        chance = np.r_[[0.08] * (len(bounds.T) - 1), 0.3]
+        tighter = (rng.random(bounds.shape) < chance) & (inward * (cuts - self._limits) > 0)
+        self._limits = np.where(tighter, cuts, self._limits)
+
+    @property
+    def grid(self) -> Grid:
+        return self.scan.grid.window(self.scan.grid.box_around(self._limits)).moved(self.pose)
+
+    def _drawn(self, pyramid: Pyramid, grid: Grid) -> Array:
+        level = pyramid.level(grid.spacing)
+        return resample(level.crop(level.grid.box_around(self._limits)).moved(self.pose), grid)
+
+    def _tissue(self, intensity: Array, grid: Grid) -> Array:
+        return intensity
+
+    def render(self, grid: Grid) -> Array:
+        intensity = self._tissue(self._drawn(self.scan, grid), grid)
+        if self._shading is not None:
+            intensity = intensity * resample(self._shading, grid)
+        intensity = self._curve.take((intensity * 1023).astype(np.intp), mode="clip")
+        fineness = min(1.0, float(self.scan.grid.spacing.min() / grid.spacing.min()) * 1.3)
+        intensity = smooth(intensity, self._blur * fineness)
+        if self._noise:
+            noise = np.random.default_rng(self._seed).random(grid.shape, np.float32) - 0.5
+            intensity += noise * np.float32(3.5 * self._noise * fineness)
+        return np.clip(intensity, 0, 1)
+
+
+class RegionView(View):
+    """A view that also changes the structure's own tissue, as fat, contrast agent and lesions do."""
+
+    def __init__(self, scan: Pyramid, truth: Pyramid, variation: Variation, rng: np.random.Generator) -> None:
+        coarse = truth.level(np.full(truth.grid.ndim, variation.size / 20))
+        inside = coarse.grid.to_world(np.argwhere(coarse.array >= coarse.array.max() / 2))
+        super().__init__(scan, random_pose(inside.mean(0), variation.turn, 0.09, rng), variation, rng)
+        self.cut_near(np.array([inside.min(0), inside.max(0)]), rng)
+        self._truth = truth
+        self._last: tuple[Grid, Array] | None = None
+        self._shift = rng.normal(0, variation.tissue_deviation) * (rng.random() < 0.5)
+        count = rng.integers(1, 6) * (rng.random() < 0.4)
+        self._lesions = [
+            (
+                transform(self.pose, rng.choice(inside)),
+                variation.size * np.exp(rng.uniform(np.log(0.04), np.log(0.28)) + rng.normal(0, 0.15, scan.grid.ndim)),
+                variation.lesion_contrast * rng.uniform(-0.2, 1.0),
+            )
+            for _ in range(count)
+        ]
+
+    def truth(self, grid: Grid) -> Array:
+        """Return the share of each voxel that the structure fills."""
+        return self._drawn(self._truth, grid)
+
+    def _tissue(self, intensity: Array, grid: Grid) -> Array:
+        if not self._shift and not self._lesions:
+            return intensity
+        change = np.zeros_like(intensity)
+        for centre, radii, contrast in self._lesions:
+            box = grid.box_around(np.array([centre - 1.3 * radii, centre + 1.3 * radii]))
+            steps = zip(np.ogrid[box], grid.to_index(centre), grid.spacing / radii[::-1], strict=True)
+            distance = np.sqrt(sum(((index - middle) * step) ** 2 for index, middle, step in steps))
+            change[box] += (contrast - change[box]) * np.clip(4 * (1.1 - distance), 0, 1)
+        return intensity + (change + np.float32(self._shift)) * smooth(self.truth(grid), 0.6)

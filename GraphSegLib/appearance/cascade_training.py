@@ -1,0 +1,171 @@
+"""Training the passes of a region's cascade on augmented views."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ..geometry import masks
+from ..geometry.filters import random_field, smooth
+from ..geometry.image import Array, Image
+from ..progress import Progress, share, span, threaded
+from .augmentation import RegionView, Variation, random_pose
+from .cascade import SURE, Layout, Pass, without_strays
+from .intensity import Pyramid
+from .network import logistic_gradient, train_network
+from .stencil import build_channels
+
+# Rows are (feature image, blur, {radius: samples}), in voxels.
+LOCATE = (
+    ("intensity", 0, {1: 0, 2.2: 20}),
+    ("intensity", 0.9, {3.4: 24, 5: 28}),
+    ("intensity", 1.8, {7.5: 28, 10.5: 28, 14: 28}),
+    ("edges", 0, {1.2: 6, 2.5: 12}),
+    ("edges", 1.5, {4.5: 14, 9: 14}),
+)
+OUTLINE = (
+    ("intensity", 0, {1.2: 8, 2.4: 14}),
+    ("intensity", 1.2, {4.2: 18, 7: 18}),
+    ("intensity", 2.5, {10: 18}),
+    ("contrast", 0, {1: 0, 2.2: 18, 3.4: 18}),
+    ("likeness", 1, {2: 8, 4.5: 16, 7: 16}),
+    ("edges", 0, {1.2: 6, 2.5: 12}),
+    ("odds", 0, {2: 8}),
+    ("inside", 1.5, {4.5: 14, 9: 18}),
+)
+NARROW_BAND = (
+    ("intensity", 0, {1: 0, 2.2: 14}),
+    ("intensity", 1.2, {4: 16, 7: 16}),
+    ("contrast", 0, {1: 0, 2.2: 20, 3.4: 20}),
+    ("likeness", 1, {2: 8, 5: 16}),
+    ("edges", 0, {1.2: 6, 2.5: 12}),
+    ("odds", 0, {2: 8, 4: 12}),
+    ("inside", 2, {7: 16}),
+)
+HIDDEN = (192, 96)
+VIEWS = 120
+SAMPLES = 1_200_000
+STEPS = 8000
+
+# How many voxels the structure fills in the first and in the last pass, by dimension.
+COARSE_VOXELS = {2: 900, 3: 8000}
+FINE_VOXELS = {2: 40_000, 3: 300_000}
+# A small structure in a large scan is located on a coarser grid, to keep the search cheap.
+SEARCH_VOXELS = {2: 20_000, 3: 400_000}
+MIN_LOCATED_VOXELS = {2: 60, 3: 200}
+
+
+def _spacing(voxel: float, finest: Array) -> Array:
+    """Return the spacing, as even as the data's `finest` allows, whose voxel has the size `voxel`."""
+    step = voxel ** (1 / len(finest))
+    for _ in range(20):
+        step *= (voxel / np.maximum(step, finest).prod()) ** (1 / len(finest))
+    return np.maximum(step, finest)
+
+
+def plan_layouts(structure_size: float, scan_size: float, finest: Array) -> list[Layout]:
+    """Derive the passes' grids from the typical sizes of structure and scan and the data's `finest` spacing."""
+    ndim = len(finest)
+    search = min(scan_size / SEARCH_VOXELS[ndim], structure_size / MIN_LOCATED_VOXELS[ndim])
+    fine = _spacing(structure_size / FINE_VOXELS[ndim], finest)
+    coarse = _spacing(max(structure_size / COARSE_VOXELS[ndim], search), finest * 0 + 1.5 * finest.min())
+    coarse = np.maximum(coarse, fine)
+    middle = _spacing(np.sqrt(fine.prod() * coarse.prod()), finest)
+    rows = [(coarse, LOCATE, 0.0), (middle, OUTLINE, 6.0), (fine, NARROW_BAND, 4.0)]
+    return [Layout(step, build_channels(recipe, step), band * float(step.min())) for step, recipe, band in rows]
+
+
+def measure_variation(scans: Sequence[Pyramid], truths: Sequence[Pyramid], turn: float, calibrated: bool) -> Variation:
+    inner, outer, sizes = [], [], []
+    for scan, truth in zip(scans, truths, strict=True):
+        sizes.append(masks.diameter(truth.image.array.sum() * truth.grid.voxel_size, truth.grid.ndim))
+        level = truth.level(np.full(truth.grid.ndim, sizes[-1] / 30))
+        intensity, inside = scan.render(level.grid), level.array >= level.array.max() / 2
+        inner.append(np.median(intensity[inside]))
+        outer.append(np.median(intensity[~inside] if not inside.all() else intensity))
+    contrast = float(np.median(np.subtract(outer, inner)))
+    return Variation(float(np.median(sizes)), turn, calibrated, float(np.std(inner)), contrast)
+
+
+def _degraded(prior: Image, size: float, rng: np.random.Generator) -> Image:
+    """Spoil an estimate: on its own training cases a pass errs less than it will on new ones."""
+    strength = rng.uniform(0, 1)
+    field = random_field(prior.array.shape, size / 6 / prior.grid.spacing, rng)
+    blurred = smooth(prior.array, rng.uniform(0, 1.2))
+    logits = np.clip(blurred + 2.5 * strength * field * (blurred > 1 - SURE), -SURE, SURE)
+    pose = random_pose(prior.grid.bounds.mean(0), 0.015 * strength, 0.015 * strength, rng)
+    pose[:-1, -1] += rng.normal(0, 0.4 * strength * prior.grid.spacing.min(), prior.ndim)
+    return Image(logits.astype(np.float32), pose @ prior.affine)
+
+
+def _draw(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    cumulative = np.cumsum(weights, dtype=np.float64)
+    return np.searchsorted(cumulative, (np.arange(count) + rng.random(count)) / count * cumulative[-1])
+
+
+def _examples(layout: Layout, count: int, job: tuple[RegionView, Image | None, int]) -> tuple[Array, Array]:
+    """Return the features and the truth of `count` voxels of one view, most of them near the border."""
+    view, prior, seed = job
+    rng = np.random.default_rng(seed)
+    if prior is None:
+        features = layout.whole_scan(view)
+        truth = view.truth(features.core)
+        near = np.minimum(smooth(truth, 4), 0.15) + 1e-9
+        border = smooth(truth, 1) * (1 - smooth(truth, 1)) + 1e-9
+        tissue = view.render(features.core) + 0.05
+        voxels = _draw(
+            0.35 * near / near.sum() + 0.25 * border / border.sum() + 0.4 * tissue / tissue.sum(), count, rng
+        )
+    else:
+        features, before, band = layout.around(view, _degraded(prior, view.variation.size, rng))
+        truth = view.truth(features.core)
+        band = band if len(band) else np.arange(truth.size)
+        voxels = band[_draw(1 + 3 * (np.abs(before.flat[band]) < 4), count, rng)]
+    return features.at(voxels), truth.flat[voxels]
+
+
+def _estimate(stage: Pass, parts: int, job: tuple[RegionView, Image | None]) -> Image:
+    view, prior = job
+    if prior is not None:
+        return without_strays(stage.refine(view, prior), parts)
+    field = stage.locate(view)
+    # Far false alarms are the first pass's business; they would only waste the later ones' examples.
+    near = smooth(view.truth(field.grid), 5)
+    return without_strays(field.with_array(np.where(near > 0.01 * near.max(), field.array, -SURE)), parts)
+
+
+def train_cascade(
+    scans: Sequence[Pyramid],
+    truths: Sequence[Pyramid],
+    layouts: Sequence[Layout],
+    variation: Variation,
+    parts: int,
+    effort: float,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Pass, ...]:
+    """Train one pass for each layout, each on the estimates of the one before."""
+    cases = np.arange(max(len(scans), round(VIEWS * effort))) % len(scans)
+    views = [RegionView(scans[case], truths[case], variation, rng) for case in cases]
+    count = round(SAMPLES * effort / len(views))
+    priors: Sequence[Image | None] = [None] * len(views)
+    passes: list[Pass] = []
+    for number, layout in enumerate(layouts):
+        report = share(progress, number, len(layouts), f"pass {number + 1}: ")
+        if passes:
+            estimate = partial(_estimate, passes[-1], parts)
+            priors = list(threaded(estimate, list(zip(views, priors, strict=True)), span(report, 0, 0.2), "estimating"))
+        jobs = list(zip(views, priors, rng.integers(2**31, size=len(views)), strict=True))
+        examples = threaded(partial(_examples, layout, count), jobs, span(report, 0.2, 0.5), "sampling")
+        features, targets = map(np.concatenate, zip(*examples, strict=True))
+        network = train_network(
+            features,
+            targets[:, None],
+            (*HIDDEN, 1),
+            logistic_gradient,
+            round(STEPS * effort),
+            rng,
+            span(report, 0.5, 1),
+        )
+        passes.append(Pass(layout, network))
+    return tuple(passes)

@@ -1,0 +1,27 @@
+"""The one interface through which an appearance model feeds the graph fit."""
+
+from typing import Protocol
+
+from ..correspondence.registration import Anchors
+from ..geometry.image import Array, Image
+from ..geometry.mesh import Mesh
+from ..shape.edges import ShapeModel
+
+
+class NotFoundError(Exception):
+    """The scan shows nothing like the structure."""
+
+
+class Evidence(Protocol):
+    """What one scan says about where the landmarks are."""
+
+    def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
+        """Return a first (n, d) guess at the landmarks, from anywhere in the scan."""
+
+    def costs(self, level: int, landmarks: Array, candidates: Array) -> Array:
+        """Return the (n, m) costs of (n, m, d) `candidates` around the current `landmarks`."""
+
+
+class RegionEvidence(Evidence, Protocol):
+    def narrow_band(self, mesh: Mesh) -> Image:
+        """Return the log-odds of being inside, decided voxel by voxel near the fitted `mesh`."""

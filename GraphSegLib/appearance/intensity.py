@@ -1,0 +1,81 @@
+"""Bringing scans to one grey scale, 0..1, and to the resolution that a stage works at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..geometry.filters import resample, shrink
+from ..geometry.image import Array, Grid, Image, thinned
+
+# Fat is near -100 HU, so any CT, even clipped to a soft-tissue window, reaches below this. MR and radiographs do not.
+HOUNSFIELD_FLOOR = -30
+
+
+def looks_calibrated(image: Image) -> bool:
+    """Tell whether the values can be Hounsfield units."""
+    return bool(np.percentile(thinned(image.array), 0.5) < HOUNSFIELD_FLOOR)
+
+
+@dataclass(frozen=True)
+class GreyScale:
+    """A fixed window for calibrated scans; without one, each image's own percentiles."""
+
+    window: tuple[float, float] | None = None
+    percentiles: tuple[float, float] = (0.5, 99.5)
+
+    @classmethod
+    def for_structure(cls, images: Sequence[Image], values: Array) -> "GreyScale":
+        """Return the window around a structure's `values`, within the range that every image covers."""
+        low, high = np.percentile(values, [1, 99])
+        margin = max(high - low, 150.0)
+        floor = np.median([image.array.min() for image in images])
+        ceiling = np.median([image.array.max() for image in images])
+        return cls((float(max(low - margin, floor)), float(min(high + margin, ceiling))))
+
+    def apply(self, image: Image, spacing: Array) -> Image:
+        """Return the image in 0..1, upright, with voxels no finer than about `spacing`."""
+        image = image.canonical()
+        low, high = self.window or np.percentile(thinned(image.array), self.percentiles)
+        whole_numbers = image.array.dtype.kind == "i" and max(abs(low), abs(high)) < np.iinfo(image.array.dtype).max
+        limits = (round(low), round(high)) if whole_numbers else (np.float32(low), np.float32(high))
+        small = shrink(image.with_array(np.clip(image.array, *limits)), spacing)
+        values = small.array
+        values -= np.float32(low)
+        values /= np.float32(high - low or 1)
+        return small
+
+
+class Source(Protocol):
+    """A scan, or a randomly changed view of one, that can be drawn on any grid."""
+
+    @property
+    def grid(self) -> Grid:
+        """The field of view."""
+
+    def render(self, grid: Grid) -> Array:
+        """Return the 0..1 intensities on `grid`."""
+
+
+class Pyramid:
+    """An image with coarser copies, made on demand, so that coarse grids do not alias."""
+
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        self._levels: dict[tuple[float, ...], Image] = {}
+
+    @property
+    def grid(self) -> Grid:
+        return self.image.grid
+
+    def level(self, spacing: Array) -> Image:
+        """Return the copy that suits a grid of `spacing`, by array axis."""
+        factors = np.maximum(np.floor(spacing / self.grid.spacing + 0.25), 1)
+        key = tuple(factors)
+        if key not in self._levels:
+            self._levels[key] = shrink(self.image, (factors * self.grid.spacing)[::-1]) if max(key) > 1 else self.image
+        return self._levels[key]
+
+    def render(self, grid: Grid) -> Array:
+        return resample(self.level(grid.spacing), grid)

@@ -1,0 +1,106 @@
+"""A small multilayer perceptron and its training."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ..geometry.image import Array
+from ..progress import Progress, silent
+
+LossGradient = Callable[[Array, Array], Array]
+"""Maps a batch's outputs and targets to the loss's derivative by the outputs."""
+
+BATCH = 512
+LEARNING_RATE = 3e-3
+WEIGHT_DECAY = 0.05
+# Keeps whitening from blowing up directions that hold only noise.
+WHITENING_FLOOR = 0.1
+
+
+@dataclass(frozen=True)
+class Network:
+    """Dense layers with ReLU between them."""
+
+    weights: tuple[Array, ...]
+    biases: tuple[Array, ...]
+
+    def activations(self, features: Array) -> list[Array]:
+        """Return every layer's values for (n, f) features; the input is first and the output last."""
+        layers = [features.astype(np.float32, copy=False)]
+        for weight, bias in zip(self.weights, self.biases, strict=True):
+            if len(layers) > 1:
+                np.maximum(layers[-1], 0, out=layers[-1])
+            layers.append(layers[-1] @ weight)
+            layers[-1] += bias
+        return layers
+
+    def __call__(self, features: Array) -> Array:
+        return self.activations(features)[-1]
+
+
+def logistic_gradient(logits: Array, targets: Array) -> Array:
+    """The derivative of the cross-entropy."""
+    return 0.5 + 0.5 * np.tanh(logits / 2) - targets
+
+
+def _whitening(features: Array) -> tuple[Array, Array]:
+    """Return the mean and a matrix that decorrelates the features, which speeds up Adam several times."""
+    some = features[:: max(1, len(features) // 30_000)].astype(np.float64)
+    mean, deviation = some.mean(0), some.std(0) + 2
+    scaled = (some - mean) / deviation
+    values, vectors = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+    matrix = (vectors / np.sqrt(values + WHITENING_FLOOR)) @ vectors.T / deviation[:, None]
+    return mean.astype(np.float32), matrix.astype(np.float32)
+
+
+def _unflatten(flat: Array, widths: Sequence[int]) -> Network:
+    """Return a network whose arrays are views of `flat`, so that Adam updates one vector."""
+    shapes = [*pairwise(widths), *[(width,) for width in widths[1:]]]
+    chunks = np.split(flat, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
+    arrays = [chunk.reshape(shape) for chunk, shape in zip(chunks, shapes, strict=True)]
+    return Network(tuple(arrays[: len(widths) - 1]), tuple(arrays[len(widths) - 1 :]))
+
+
+def train_network(
+    features: Array,
+    targets: Array,
+    layers: Sequence[int],
+    loss_gradient: LossGradient,
+    steps: int,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+) -> Network:
+    """Fit a network, whose hidden and output widths are `layers`, to (n, f) int8 features with AdamW."""
+    widths = [features.shape[1], *layers]
+    mean, whiten = _whitening(features)
+    parameters, gradient, momentum, power = np.zeros((4, sum((a + 1) * b for a, b in pairwise(widths))), np.float32)
+    state, slopes = _unflatten(parameters, widths), _unflatten(gradient, widths)
+    for weight in state.weights:
+        weight[:] = rng.standard_normal(weight.shape) / np.sqrt(len(weight))
+
+    for step in range(1, steps + 1):
+        rows = rng.integers(len(features), size=BATCH)
+        batch = features.take(rows, 0).astype(np.float32)
+        batch -= mean
+        values = Network(state.weights, state.biases).activations(batch @ whiten)
+        error = loss_gradient(values[-1], targets.take(rows, 0))
+        for layer in reversed(range(len(layers))):
+            np.matmul(values[layer].T, error, out=slopes.weights[layer])
+            error.sum(0, out=slopes.biases[layer])
+            if layer:
+                error = np.dot(error, state.weights[layer].T)
+                error *= values[layer] > 0
+        # The offset keeps the moments of dead units out of the slow subnormal range.
+        gradient += 1e-12
+        momentum += 0.1 * (gradient - momentum)
+        power += 0.01 * (gradient * gradient - power)
+        rate = LEARNING_RATE * min(step / 100, 1, 1.5 * (1 - step / steps))
+        parameters *= 1 - rate * WEIGHT_DECAY
+        parameters -= rate * momentum / (np.sqrt(power) + 1e-5)
+        if step % 200 == 0:
+            progress(step / steps, "learning")
+
+    first = whiten @ state.weights[0]
+    return Network((first, *state.weights[1:]), (state.biases[0] - mean @ first, *state.biases[1:]))

@@ -1,0 +1,123 @@
+"""A point's features: samples of smoothed feature images at fixed offsets, the thesis's profile (3.6.2) widened."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..geometry.filters import smooth
+from ..geometry.image import Array, Grid, lattice
+from .network import Network
+
+# Small enough for a chunk's features to stay in the processor's cache.
+CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class Channel:
+    """Feature image `source`, blurred by `sigma` mm and read at (k, d) `offsets`, in voxels by array axis."""
+
+    source: str
+    sigma: float
+    offsets: Array
+
+
+def directions(count: int, ndim: int, turn: float = 0.0) -> Array:
+    """Return `count` evenly spread unit vectors: on a circle, or on a Fibonacci spiral."""
+    steps = np.arange(count)
+    if ndim == 2:
+        angles = 2 * np.pi * (steps + turn) / count
+        return np.c_[np.cos(angles), np.sin(angles)]
+    heights, angles = 1 - (2 * steps + 1) / count, np.pi * (1 + 5**0.5) * steps + 2 * np.pi * turn
+    return np.c_[heights, np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(angles), np.sin(angles)]]
+
+
+def build_channels(recipe: Sequence[tuple[str, float, Mapping[float, int]]], spacing: Array) -> tuple[Channel, ...]:
+    """Turn rows of (source, sigma, {radius: samples}), in units of the finest spacing, into channels.
+
+    Every channel samples its centre. A radius with 0 samples stands for a full block of neighbours.
+    """
+    unit, ndim = float(spacing.min()), len(spacing)
+    channels = []
+    for source, sigma, shells in recipe:
+        offsets = [np.zeros((1, ndim))]
+        for number, (radius, count) in enumerate(shells.items()):
+            if count:
+                offsets.append(directions(count, ndim, number / 2 + 0.25) * radius * unit / spacing[::-1])
+            else:
+                offsets.append(lattice(*[np.arange(-radius, radius + 1)] * ndim))
+        channels.append(Channel(source, sigma * unit, np.unique(np.rint(np.vstack(offsets)).astype(int), axis=0)))
+    return tuple(channels)
+
+
+def reach(channels: Sequence[Channel]) -> Array:
+    """Return how many voxels the channels look along each array axis."""
+    return np.abs(np.vstack([channel.offsets for channel in channels])).max(0)
+
+
+def squash(values: Array) -> Array:
+    """Map any value into -1..1, linearly near 0."""
+    return values / (1 + np.abs(values))
+
+
+def image_sources(intensity: Array) -> dict[str, Callable[[], Array]]:
+    """Return the makers of the feature images, in -1..1, that need nothing but the 0..1 intensities."""
+
+    def edges() -> Array:
+        soft = smooth(intensity, 0.8)
+        power = np.zeros_like(soft)
+        for axis in range(soft.ndim):
+            rows = np.moveaxis(soft, axis, 0)
+            np.moveaxis(power, axis, 0)[1:-1] += np.square(rows[2:] - rows[:-2])
+        return 1 - 2 / (1 + 12 * np.sqrt(power))
+
+    def detail(sigma: float) -> Array:
+        local = smooth(intensity, sigma / 6) - smooth(intensity, sigma)
+        return squash(local / (smooth(np.abs(local), 3 * sigma) * 1.5 + 0.003))
+
+    return {
+        "intensity": lambda: 2 * intensity - 1,
+        "edges": edges,
+        "detail": lambda: detail(3),
+        "relief": lambda: detail(9),
+    }
+
+
+class Features:
+    """The features of the voxels of `core`, from feature images on that grid padded by the channels' reach.
+
+    Values are int8, which quarters the cache misses of a look-up and the memory of a training set.
+    `extras` maps (n, d) voxel indices to further features in -1..1.
+    """
+
+    def __init__(
+        self,
+        channels: Sequence[Channel],
+        sources: Mapping[str, Callable[[], Array]],
+        core: Grid,
+        extras: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.core, self._extras, self._margin = core, extras, reach(channels)
+        shape = core.padded(self._margin).shape
+        self._stack = np.empty((len(channels), *shape), np.int8)
+        made = {name: np.clip(sources[name](), -1, 1) * np.float32(127) for name in {c.source for c in channels}}
+        for plane, channel in zip(self._stack, channels, strict=True):
+            np.rint(smooth(made[channel.source], channel.sigma / core.spacing), out=plane, casting="unsafe")
+        self._strides = np.array(self._stack.strides[1:])
+        self._offsets = np.concatenate(
+            [number * self._stack.strides[0] + c.offsets @ self._strides for number, c in enumerate(channels)]
+        )
+
+    def at(self, voxels: Array) -> Array:
+        """Return the (n, f) features of flat indices into `core`."""
+        indices = np.transpose(np.unravel_index(voxels, self.core.shape))
+        starts = (indices + self._margin) @ self._strides
+        features = self._stack.take(starts[:, None] + self._offsets, mode="wrap")
+        if self._extras is None:
+            return features
+        return np.hstack([features, np.rint(127 * np.clip(self._extras(indices), -1, 1)).astype(np.int8)])
+
+    def predict(self, network: Network, voxels: Array) -> Array:
+        """Return the network's (n, outputs) values at flat indices into `core`."""
+        chunks = np.array_split(voxels, len(voxels) // CHUNK + 1)
+        return np.concatenate([network(self.at(chunk)) for chunk in chunks])

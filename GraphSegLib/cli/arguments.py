@@ -1,0 +1,111 @@
+"""The command line's grammar."""
+
+import argparse
+from pathlib import Path
+
+from .. import __version__
+
+SOLVERS = ("dp", "dpcc", "mfa")
+
+
+def _folds(text: str) -> int | str:
+    if text != "loo" and not (text.isdecimal() and int(text) > 1):
+        raise argparse.ArgumentTypeError("give a number of at least 2, or loo")
+    return text if text == "loo" else int(text)
+
+
+def _add_labels(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--labels", metavar="FOLDER", help="the dataset's folder of label maps (default: labels)")
+    parser.add_argument(
+        "--label",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="N|N=NAME|NAME",
+        help="the structures to use (default: all)",
+    )
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "dataset", type=Path, metavar="DATASET", help="a folder with images/, and labels/ or landmarks/"
+    )
+    _add_labels(parser)
+    parser.add_argument(
+        "--graph",
+        type=Path,
+        metavar="FILE",
+        help="which landmarks are joined (default: DATASET/graph.json, else learned)",
+    )
+    parser.add_argument("--method", choices=["graph"], default="graph", help="the kind of model")
+    parser.add_argument(
+        "--appearance",
+        choices=["learned", "profiles"],
+        default="learned",
+        help="networks (default), or the thesis's Gaussians",
+    )
+    parser.add_argument(
+        "--calibrated",
+        action=argparse.BooleanOptionalAction,
+        help="grey values mean the same in every scan (default: if CT)",
+    )
+    parser.add_argument(
+        "--rho", choices=["validation", "balance"], default="validation", help="how profiles are weighed against shape"
+    )
+    parser.add_argument(
+        "--effort", type=float, default=1.0, metavar="X", help="train the networks X times as long (default: 1)"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="the random seed (default: 0)")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="graphseg",
+        description="Segment scans, and train from a few examples. Research software, not a medical device.",
+    )
+    parser.add_argument("--version", action="version", version=f"graphseg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+
+    demo = command("demo", "make phantoms, train on them and segment an unseen one")
+    demo.add_argument("-o", "--out", type=Path, default=Path("graphseg-demo"), help="default: graphseg-demo")
+
+    segment = command("segment", "segment scans; by default, the liver in CT")
+    segment.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="an image file or a DICOM folder")
+    segment.add_argument("-m", "--model", type=Path, metavar="MODEL.gsm", help="default: the bundled liver model")
+    segment.add_argument("--series", type=int, metavar="N", help="which volume of a DICOM folder that holds several")
+    segment.add_argument("--labels-format", choices=["nrrd", "nifti"], default="nrrd", help="default: nrrd")
+    segment.add_argument("--surface-format", choices=["vtp", "stl", "obj", "ply"], default="vtp", help="default: vtp")
+
+    train = command("train", "train a model on a dataset")
+    _add_training(train)
+    train.add_argument("-o", "--out", type=Path, required=True, metavar="MODEL.gsm")
+    train.add_argument("--card", type=Path, metavar="FILE", help="JSON with texts for the model card")
+
+    crossval = command("crossval", "measure how well a model trained on a dataset does on unseen cases")
+    _add_training(crossval)
+    crossval.add_argument("--folds", type=_folds, default=4, metavar="K|loo", help="default: 4")
+    crossval.add_argument(
+        "--train-sizes", type=int, nargs="+", metavar="N", help="draw a learning curve over these numbers of cases"
+    )
+
+    for each in segment, crossval:
+        each.add_argument("-o", "--out", type=Path, required=True, help="the folder for the results")
+        each.add_argument("--solver", choices=SOLVERS, help="default: the one that suits the graph")
+    for each in segment, train, crossval:
+        each.add_argument("--overwrite", action="store_true", help="replace what an earlier run wrote")
+
+    evaluate = command("evaluate", "score results, or another rater's annotations, against a dataset")
+    evaluate.add_argument("out", type=Path, metavar="OUT")
+    compare = command("compare", "test whether two runs or raters differ")
+    compare.add_argument("first", type=Path, metavar="FIRST")
+    compare.add_argument("second", type=Path, metavar="SECOND")
+    for each in evaluate, compare:
+        each.add_argument("dataset", type=Path, metavar="DATASET")
+        _add_labels(each)
+
+    info = command("info", "show a model's card")
+    info.add_argument("model", type=Path, nargs="?", metavar="MODEL.gsm", help="default: the bundled liver model")
+    return parser

@@ -1,0 +1,32 @@
+"""The entry point of `graphseg`."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import GraphSegError
+from .arguments import build_parser
+from .printing import say
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return 0 if all was done, 1 if a case or the job failed; wrong usage exits with 2."""
+    arguments = build_parser().parse_args(argv)
+    # Our own threads share the cores. BLAS threads beside them only spin, many times slower on a busy machine.
+    for name in "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS":
+        os.environ.setdefault(name, "1")
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    from . import commands
+
+    try:
+        return int(getattr(commands, arguments.command)(arguments))
+    except GraphSegError as error:
+        say(error, error=True)
+    except OSError as error:
+        say(f"{error.filename or 'A file'} could not be used: {error.strerror or error}.", error=True)
+    except MemoryError:
+        say("There is not enough memory for this job.", error=True)
+    except KeyboardInterrupt:
+        say("Stopped; finished results are kept.", error=True)
+    return 1

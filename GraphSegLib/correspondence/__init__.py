@@ -1,0 +1,1 @@
+"""From masks and drawn curves to landmarks that correspond between cases."""

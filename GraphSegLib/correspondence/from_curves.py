@@ -1,0 +1,108 @@
+"""Landmarks from named points and drawn curves: anchors, with equidistant pseudo-landmarks between (thesis 3.3.2)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..errors import GraphSegError
+from ..geometry import curves
+from ..geometry.image import Array
+
+LANDMARKS_PER_CURVE = 40
+# A named point anchors a curve if it typically lies within this share of the curve's length from it.
+ANCHOR_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Curve:
+    points: Array
+    closed: bool
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """One case's named (d,) `points` and named `curves`. A point that was not placed is absent."""
+
+    points: Mapping[str, Array] = field(default_factory=dict)
+    curves: Mapping[str, Curve] = field(default_factory=dict)
+
+
+def point_table(drawings: Sequence[Drawing], ndim: int) -> tuple[list[str], Array]:
+    """Return the points' names in order of first use, and their (s, k, d) positions, NaN where missing."""
+    names = list(dict.fromkeys(name for drawing in drawings for name in drawing.points))
+    missing = np.full(ndim, np.nan)
+    rows = [[drawing.points.get(name, missing) for name in names] for drawing in drawings]
+    return names, np.array(rows, float).reshape(len(drawings), len(names), ndim)
+
+
+def _descriptor(points: Array) -> Array:
+    return (points - points.mean(0)) / (points.std(0).sum() + 1e-12)
+
+
+def _like(curve: Curve, reference: Curve) -> Curve:
+    """Return the curve running as `reference` does, and if closed, starting where that does."""
+    model = _descriptor(curves.evenly(reference.points, reference.closed, 64))
+    options = [curves.evenly(points, curve.closed, 1024) for points in (curve.points, curve.points[::-1])]
+    if curve.closed:
+        options = [np.roll(points, -start, 0) for points in options for start in range(0, 1024, 8)]
+    misfits = [((_descriptor(curves.evenly(points[::8], curve.closed, 64)) - model) ** 2).sum() for points in options]
+    return Curve(options[int(np.argmin(misfits))], curve.closed)
+
+
+def _stations(curve: Curve, anchors: Array) -> Array:
+    """Return the anchors' distances along the curve, with both of its ends; NaN for a missing anchor."""
+    total = curves.length(curve.points, curve.closed)
+    along = curves.project(curve.points, curve.closed, np.nan_to_num(anchors))[0]
+    along[np.isnan(anchors[:, 0])] = np.nan
+    if curve.closed and len(anchors):
+        return np.r_[along[0] + (along - along[0]) % total, along[0] + total]
+    return np.r_[0, along, total]
+
+
+def pseudo_landmarks(
+    name: str, drawn: Sequence[Curve | None], cases: Sequence[str], names: Sequence[str], points: Array
+) -> tuple[list[str], Array]:
+    """Sample one curve in every case. Return its landmarks' names in order, anchors among them, and (s, n, d) positions.
+
+    A case that lacks the curve, or one of its anchors, has NaN for the landmarks that depend on it.
+    """
+    present = [case for case, curve in enumerate(drawn) if curve is not None]
+    reference = next(curve for curve in drawn if curve is not None)
+    traced = {case: _like(curve, reference) for case, curve in enumerate(drawn) if curve is not None}
+    lengths = {case: curves.length(curve.points, curve.closed) for case, curve in traced.items()}
+    along, gaps = np.transpose(
+        [np.divide(curves.project(traced[c].points, reference.closed, points[c]), lengths[c]) for c in present],
+        (1, 0, 2),
+    )
+    close = [
+        k for k in range(len(names)) if np.isfinite(gaps[:, k]).any() and np.nanmedian(gaps[:, k]) < ANCHOR_TOLERANCE
+    ]
+    fullest = np.isfinite(along[:, close]).sum(1).argmax() if close else 0
+    anchors = sorted(close, key=lambda k: np.nan_to_num(along[fullest, k], nan=np.nanmean(along[:, k])))
+
+    stations = np.array([_stations(traced[case], points[case, anchors]) for case in present])
+    for case, row in zip(present, stations, strict=True):
+        if np.any(np.diff(row[np.isfinite(row)]) < -1e-6):
+            raise GraphSegError(f"In {cases[case]}, the named points lie along the curve {name!r} in another order.")
+    spans = np.diff(stations) / np.array([lengths[case] for case in present])[:, None]
+    shares = np.nansum(spans, 0) / np.maximum(np.isfinite(spans).sum(0), 1)
+    starts: list[int | None] = [*anchors] if reference.closed and anchors else [None, *anchors]
+
+    labels: list[str] = []
+    columns = []
+    for run, start in enumerate(starts):
+        steps = round(LANDMARKS_PER_CURVE * shares[run])
+        last = not reference.closed and run == len(starts) - 1 and steps > 0
+        for step in range(max(steps, start is not None) + last):
+            column = np.full((len(drawn), points.shape[2]), np.nan)
+            if step == 0 and start is not None:
+                labels.append(names[start])
+                column = points[:, start]
+            else:
+                labels.append(f"{name}-{len(labels) + 1}")
+                for case, row in zip(present, stations, strict=True):
+                    distance = row[run] + (row[run + 1] - row[run]) * step / steps
+                    column[case] = curves.points_at(traced[case].points, reference.closed, np.array([distance]))[0]
+            columns.append(column)
+    return labels, np.stack(columns, 1)

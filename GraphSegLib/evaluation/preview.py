@@ -1,0 +1,57 @@
+"""The picture of a result: outlines and points on the scan, in three planes for a volume."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from ..geometry.filters import resample
+from ..geometry.image import Array, Grid, Image, affine_from, thinned
+
+Color = tuple[float, float, float]
+
+PANEL_PIXELS = {2: 640, 3: 400}
+POINT_COLOR = (1.0, 0.9, 0.2)
+# The LPS directions of a panel's right and down: axial, coronal and sagittal, as radiologists view them.
+PLANES = {2: [((1, 0), (0, 1))], 3: [((1, 0, 0), (0, 1, 0)), ((1, 0, 0), (0, 0, -1)), ((0, 1, 0), (0, 0, -1))]}
+
+
+def _panel_grid(centre: Array, width: float, right: Sequence[int], down: Sequence[int]) -> Grid:
+    ndim = len(centre)
+    pixels = PANEL_PIXELS[ndim]
+    axes = np.array([down, right] if ndim == 2 else [np.cross(right, down), down, right], float).T * width / pixels
+    return Grid(
+        (1,) * (ndim - 2) + (pixels, pixels), affine_from(axes, centre - axes[:, -2:].sum(1) * (pixels - 1) / 2)
+    )
+
+
+def draw_preview(
+    image: Image, window: tuple[float, float] | None, regions: Sequence[tuple[Image, Color]], points: Array
+) -> Array:
+    """Return an RGB picture. Each region is a field whose level 0 is drawn; (k, d) `points` are dots."""
+    bounds = np.vstack([*(field.grid.bounds for field, _ in regions), points])
+    low, high = image.grid.bounds
+    centre, width = (low + high) / 2, float((high - low).max())
+    if image.ndim == 3:
+        width = min(width, max(1.5 * np.ptp(bounds, axis=0).max(), width / 5))
+        centre = (bounds.min(0) + bounds.max(0)) / 2
+    # The planes pass through the structures themselves, which the middle of their box may miss.
+    inner = np.vstack([points, *(field.grid.to_world(np.argwhere(field.array > 0)[::50]) for field, _ in regions)])
+    focus = inner[np.linalg.norm(inner - inner.mean(0), axis=1).argmin()]
+    dark, bright = window or np.percentile(thinned(image.array), [0.5, 99.5])
+
+    panels = []
+    for right, down in PLANES[image.ndim]:
+        in_plane = np.abs(np.add(right, down)) > 0
+        grid = _panel_grid(np.where(in_plane, centre, focus), width, right, down)
+        shape = grid.shape[-2:]
+        seen = image.grid.contains(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))).reshape(shape)
+        grey = np.clip((resample(image, grid).reshape(shape) - dark) / (bright - dark or 1), 0, 1) * seen
+        panel = np.repeat(grey[..., None], 3, -1)
+        for field, color in regions:
+            inside = resample(field, grid).reshape(shape) > 0
+            panel[ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)] = color
+        for *_, row, column in np.rint(grid.to_index(points)).astype(int):
+            panel[max(row - 2, 0) : max(row + 3, 0), max(column - 2, 0) : max(column + 3, 0)] = POINT_COLOR
+        panels.append(panel)
+    return np.rint(255 * np.hstack(panels)).astype(np.uint8)

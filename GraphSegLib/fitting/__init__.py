@@ -1,0 +1,1 @@
+"""Training and coarse-to-fine fitting: joins shape, appearance and solvers."""

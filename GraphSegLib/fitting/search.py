@@ -1,0 +1,85 @@
+"""One level of the graph fit: search regions, candidates, the solver and outlier repair."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import cg
+
+from .. import solvers
+from ..appearance.evidence import Evidence
+from ..correspondence.registration import Anchors
+from ..geometry.image import Array, lattice
+from ..geometry.pose import fit_pose
+from ..shape.edges import ShapeModel
+from .model import Level
+
+# A landmark whose edges cost more than this on average had no candidate near its true place (6.6.3).
+OUTLIER_ENERGY = 30.0
+MAX_GRID_POINTS = {2: 2500, 3: 1331}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The (n, d) `landmarks`, and each one's share of the appearance and of the shape energy."""
+
+    landmarks: Array
+    appearance_energies: Array
+    shape_energies: Array
+
+    @property
+    def energies(self) -> Array:
+        return self.appearance_energies + self.shape_energies
+
+
+def search_grids(shape: ShapeModel, landmarks: Array, level: Level) -> Array:
+    """Return (n, m, d) positions around the landmarks (Eqs. 4.40-4.42). A wider region gets a wider step."""
+    ndim = landmarks.shape[1]
+    radii = np.maximum(level.deviations * shape.spread, level.radius)
+    half = int(np.clip(round(np.quantile(radii, 0.75) / level.step), 1, MAX_GRID_POINTS[ndim] ** (1 / ndim) / 2))
+    steps = lattice(*[np.arange(-half, half + 1)] * ndim)
+    steps = steps[np.linalg.norm(steps, axis=1) <= half + 0.5]
+    return landmarks[:, None] + steps * (level.step * np.maximum(np.rint(radii / half / level.step), 1))[:, None]
+
+
+def build_problem(
+    evidence: Evidence, shape: ShapeModel, landmarks: Array, number: int, level: Level, anchors: Anchors
+) -> solvers.Problem:
+    """Return the problem at level `number`, its costs not yet divided by rho."""
+    posed = shape.posed(fit_pose(shape.mean, landmarks, "similarity"))
+    candidates = search_grids(posed, landmarks, level)
+    if len(anchors.vertices):
+        candidates[anchors.vertices] = anchors.positions[:, None]
+    costs = evidence.costs(number, landmarks, candidates)
+    if level.candidates < costs.shape[1]:
+        # Where the image cannot tell candidates apart, keep the near ones.
+        remoteness = np.linalg.norm(candidates - landmarks[:, None], axis=-1) * (1e-3 / level.step)
+        best = np.argpartition(costs + remoteness, level.candidates, axis=1)[:, : level.candidates]
+        candidates, costs = np.take_along_axis(candidates, best[..., None], 1), np.take_along_axis(costs, best, 1)
+    return solvers.Problem(candidates, costs, posed.edges, posed.edge_means, posed.precisions(level.step))
+
+
+def _sum_at_ends(problem: solvers.Problem, values: Array) -> Array:
+    return np.bincount(problem.edges.ravel(), np.repeat(values, 2), len(problem.costs))
+
+
+def settle(problem: solvers.Problem, chosen: Array, step: float, anchors: Anchors) -> Array:
+    """Let the shape model move landmarks within their grid cells, and put outliers where their neighbours say."""
+    degrees = _sum_at_ends(problem, np.ones(len(problem.edges)))
+    outliers = _sum_at_ends(problem, problem.edge_energies(chosen)) > OUTLIER_ENERGY * degrees
+    grip = np.where(outliers, 1e-3, 6.0) / step**2
+    grip[anchors.vertices] = 1e6 / step**2
+    own, coupling, pull = problem.quadratic_form(chosen)
+    own += grip[:, None, None] * np.eye(chosen.shape[1])
+    diagonal = sparse.bsr_array((own, np.arange(len(own)), np.arange(len(own) + 1)))
+    system = diagonal.tocsr() - coupling
+    shift = cg(system, pull.ravel(), rtol=1e-3, maxiter=200, M=sparse.diags_array(1 / system.diagonal()))[0]
+    return chosen + shift.reshape(chosen.shape)
+
+
+def solve_level(problem: solvers.Problem, level: Level, anchors: Anchors, solver: str | None = None) -> Outcome:
+    problem = replace(problem, costs=problem.costs / level.rho)
+    labels = solvers.solve(problem, solver)
+    chosen = problem.positions(labels)
+    shape_energies = _sum_at_ends(problem, problem.edge_energies(chosen)) / 2
+    return Outcome(settle(problem, chosen, level.step, anchors), problem.landmark_energies(labels), shape_energies)

@@ -1,0 +1,220 @@
+"""Training: from annotated cases to one part for the named points and one for each region."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from ..appearance.cascade_training import measure_variation, plan_layouts, train_cascade
+from ..appearance.intensity import Pyramid, looks_calibrated
+from ..appearance.learned_region import LearnedRegion
+from ..appearance.profiles import Profiles
+from ..appearance.votes import SPACINGS, Votes, frame_radius, train_votes
+from ..correspondence.from_curves import point_table, pseudo_landmarks
+from ..correspondence.from_masks import correspond
+from ..errors import GraphSegError
+from ..geometry import masks
+from ..geometry.filters import resample, shrink
+from ..geometry.graph import chain, unique_edges
+from ..geometry.image import Array, Image
+from ..geometry.mesh import Mesh
+from ..geometry.pose import align, radius
+from ..progress import Progress, share, silent, span, threaded
+from ..shape.edges import learn_shape
+from ..shape.topology import learn_graph
+from .examples import MIN_CASES, Example, Settings
+from .model import Anatomy, Contour, Level, Part, Region
+from .preparation import choose_frame, choose_grey, choose_posing, finest_spacing, in_frame, load_scans
+from .profile_training import plan_profiles, train_profiles
+
+NamedEdges = Sequence[tuple[str, str]]
+
+POINTS = "landmarks"
+"""The name of the part that holds the named points."""
+
+# Regions that share less of the smaller one than this only touch.
+MIN_OVERLAP = 0.05
+
+
+def _edges_among(names: Sequence[str], graph: NamedEdges) -> Array:
+    numbers = {name: number for number, name in enumerate(names)}
+    for a, b in graph:
+        if (a in numbers) != (b in numbers):
+            inside, outside = (a, b) if a in numbers else (b, a)
+            raise GraphSegError(
+                f"The graph joins {inside!r} to {outside!r}, which is no landmark of the same structure."
+            )
+    return unique_edges(np.array([(numbers[a], numbers[b]) for a, b in graph if a in numbers]))
+
+
+def _named_shapes(examples: Sequence[Example]) -> tuple[list[str], Array, list[Contour]]:
+    """Return the named points and the curves' pseudo-landmarks: names, (s, n, d) positions, and the curves."""
+    drawings, cases = [example.drawing for example in examples], [example.name for example in examples]
+    named, points = point_table(drawings, examples[0].grid.ndim)
+    columns = dict(zip(named, points.swapaxes(0, 1), strict=True))
+    contours = []
+    for curve in dict.fromkeys(name for drawing in drawings for name in drawing.curves):
+        drawn = [drawing.curves.get(curve) for drawing in drawings]
+        labels, positions = pseudo_landmarks(curve, drawn, cases, named, points)
+        columns.update(zip(labels, positions.swapaxes(0, 1), strict=True))
+        order = np.array([list(columns).index(label) for label in labels])
+        contours.append(Contour(curve, order, next(each for each in drawn if each is not None).closed))
+    return list(columns), np.stack(list(columns.values()), 1), contours
+
+
+def train_points(examples: Sequence[Example], graph: NamedEdges | None, settings: Settings, progress: Progress) -> Part:
+    names, shapes, contours = _named_shapes(examples)
+    posing = choose_posing(shapes, "similarity" if len(names) > 2 else "translation")
+    posed, ndim = posing.apply(shapes), shapes.shape[2]
+    if graph is not None:
+        edges = _edges_among(names, graph)
+    else:
+        drawn = [contour.landmarks[chain(len(contour.landmarks), contour.closed)] for contour in contours]
+        edges = learn_graph(posed, np.vstack([np.zeros((0, 2), int), *drawn]))
+
+    finest = finest_spacing(examples)
+    frame = frame_radius(np.nanmean(posed, 0), examples[0].grid)
+    spacing = np.maximum(finest, frame * SPACINGS[ndim][-1] / 1.5)
+    grey = choose_grey(examples, [shape[np.isfinite(shape).all(1)] for shape in shapes], bool(settings.calibrated))
+    scans = load_scans(examples, grey, spacing, posing.poses, span(progress, 0, 0.05))
+    report = span(progress, 0.05, 1)
+    appearance: Votes | Profiles
+    if settings.appearance == "profiles":
+        plan = plan_profiles(frame, float(finest.min()), ndim)
+        appearance, levels = train_profiles(scans, posed, edges, *plan, settings.rho, False, report)
+    else:
+        size_spread = float(np.log(np.abs(np.linalg.det(posing.poses))).std() / ndim)
+        rng = np.random.default_rng(settings.seed)
+        appearance = train_votes(scans, posed, bool(settings.calibrated), size_spread, settings.effort, rng, report)
+        first, *finer = appearance.voters
+        levels = (
+            Level(first.spacing / 2, first.reach / 2, 3, 150, 0.25),
+            *(Level(voter.spacing / (5 - ndim), voter.reach * 0.6, 0, 150, 0.25) for voter in finer),
+        )
+    placed = align(shapes if len(posing.turns) == 1 else posed, "translation")[0]
+    shape = learn_shape(posed, placed, edges)
+    return Part(
+        POINTS,
+        tuple(names),
+        shape,
+        grey,
+        spacing,
+        appearance,
+        levels,
+        posing.freedom,
+        posing.turns,
+        None,
+        tuple(contours),
+    )
+
+
+def train_region(
+    examples: Sequence[Example],
+    label: int,
+    name: str,
+    points: Array,
+    graph: NamedEdges,
+    settings: Settings,
+    progress: Progress,
+) -> Part:
+    """Train the part of one label. The cases' named (s, k, d) `points` anchor its outline."""
+    regions = [example.masks[label] for example in examples]
+    matched = correspond(regions, points, span(progress, 0, 0.15))
+    posing = choose_posing(matched.shapes, "translation")
+    posed = posing.apply(matched.shapes)
+    aligned, ndim = align(posed, "similarity")[0], posed.shape[2]
+    names = tuple(f"{name}-{number + 1}" for number in range(posed.shape[1]))
+    edges = _edges_among(names, graph)
+    edges = edges if len(edges) else Mesh(aligned[0], matched.cells).edges
+
+    sizes, finest = [masks.size(region) for region in regions], finest_spacing(examples)
+    scan_size = float(np.median([np.prod(example.grid.shape) * example.grid.voxel_size for example in examples]))
+    layouts = plan_layouts(float(np.median(sizes)), scan_size, finest)
+    spacing = layouts[-1].spacing
+    inner = [region.grid.to_world(np.argwhere(region.array)[:: region.array.size // 20_000 + 1]) for region in regions]
+    grey = choose_grey(examples, inner, bool(settings.calibrated))
+    scans = load_scans(examples, grey, spacing, posing.poses, span(progress, 0.15, 0.2))
+    report = span(progress, 0.2, 1)
+    appearance: LearnedRegion | Profiles
+    if settings.appearance == "profiles":
+        plan = plan_profiles(radius(aligned.mean(0)), float(finest.min()), ndim)
+        appearance, levels = train_profiles(scans, posed, edges, *plan, settings.rho, True, report)
+    else:
+        margin = 3 * layouts[0].spacing.max()
+        truths = [
+            Pyramid(_soft(region, spacing, margin).moved(pose))
+            for region, pose in zip(regions, posing.poses, strict=True)
+        ]
+        variation = measure_variation(scans, truths, 0.12, bool(settings.calibrated))
+        rng = np.random.default_rng(settings.seed)
+        passes = train_cascade(scans, truths, layouts, variation, matched.parts, settings.effort, rng, report)
+        appearance = LearnedRegion(passes[0], passes[1], passes[2], matched.cells, matched.parts)
+        step = float(layouts[1].spacing.min())
+        levels = (Level(0.6 * step, 1.2 * step * (4 - ndim) ** 2, 0, 60, 0.05),)
+    region = Region(
+        label, matched.cells, matched.parts, tuple(np.quantile(sizes, [0, 0.5, 1]).tolist()), matched.anchors
+    )
+    shape = learn_shape(aligned, posed, edges)
+    return Part(name, names, shape, grey, spacing, appearance, levels, posing.freedom, posing.turns, region)
+
+
+def _soft(mask: Image, spacing: Array, margin: float) -> Image:
+    return shrink(mask.canonical().padded(int(margin / mask.grid.spacing.min()) + 2), spacing)
+
+
+def _overlapping_labels(examples: Sequence[Example], labels: Sequence[int]) -> list[tuple[int, int]]:
+    def shared(a: Image, b: Image) -> float:
+        both = np.count_nonzero(a.array & (resample(b, a.grid) > 0.5)) * a.grid.voxel_size
+        return both / min(masks.size(a), masks.size(b))
+
+    return [
+        (a, b)
+        for a, b in combinations(labels, 2)
+        if any(shared(e.masks[a], e.masks[b]) > MIN_OVERLAP for e in examples if a in e.masks and b in e.masks)
+    ]
+
+
+def check_examples(examples: Sequence[Example], structures: Mapping[int, str]) -> None:
+    """Refuse, before any long work, a set that cannot give a model."""
+    counts = {f"The structure {name!r}": sum(label in e.masks for e in examples) for label, name in structures.items()}
+    for name in dict.fromkeys(name for e in examples for name in (*e.drawing.points, *e.drawing.curves)):
+        counts[f"The landmark {name!r}"] = sum(name in e.drawing.points or name in e.drawing.curves for e in examples)
+    problems = [
+        f"{what} is marked in only {count} of the {len(examples)} training cases; it needs at least {MIN_CASES}."
+        for what, count in counts.items()
+        if count < MIN_CASES
+    ]
+    if problems:
+        raise GraphSegError("\n".join(problems))
+
+
+def train_anatomy(
+    examples: Sequence[Example],
+    structures: Mapping[int, str],
+    graph: NamedEdges | None = None,
+    settings: Settings = Settings(),  # noqa: B008 - it is frozen
+    progress: Progress = silent,
+) -> Anatomy:
+    """Train on the cases' drawings and on their masks of `structures`, which names each label value."""
+    check_examples(examples, structures)
+    frame = choose_frame(examples)
+    examples = [in_frame(example, frame) for example in examples]
+    if settings.calibrated is None:
+        settings = replace(settings, calibrated=all(threaded(lambda e: looks_calibrated(e.image()), examples)))
+
+    drawn = [example for example in examples if example.drawing.points or example.drawing.curves]
+    count = len(structures) + bool(drawn)
+    parts = [train_points(drawn, graph, settings, share(progress, 0, count, f"{POINTS}: "))] if drawn else []
+    points = point_table([example.drawing for example in examples], examples[0].grid.ndim)[1]
+    overlaps = _overlapping_labels(examples, list(structures))
+    for label, name in structures.items():
+        cases = [number for number, example in enumerate(examples) if label in example.masks]
+        report = share(progress, len(parts), count, f"{name}: ")
+        part = train_region(
+            [examples[case] for case in cases], label, name, points[cases], graph or (), settings, report
+        )
+        assert part.region is not None
+        others = tuple(a + b - label for a, b in overlaps if label in (a, b))
+        parts.append(replace(part, region=replace(part.region, overlaps=others)))
+    return Anatomy(tuple(parts), frame, {"cases": len(examples), "settings": vars(settings).copy()})

@@ -1,0 +1,117 @@
+"""Smoothing, resampling and sampling of images."""
+
+from functools import lru_cache
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from .image import Array, Grid, Image, affine_from
+
+
+def to_sitk(image: Image) -> sitk.Image:
+    converted = sitk.GetImageFromArray(image.array, isVector=False)
+    place_sitk(converted, image.grid)
+    return converted
+
+
+def place_sitk(image: sitk.Image, grid: Grid) -> None:
+    """Give `image` the geometry of `grid`. ITK lists its axes in the opposite order."""
+    image.SetSpacing(grid.spacing[::-1].tolist())
+    image.SetOrigin(grid.affine[:-1, -1].tolist())
+    image.SetDirection((grid.affine[:-1, :-1] / grid.spacing)[:, ::-1].ravel().tolist())
+
+
+def sitk_affine(image: sitk.Image | sitk.ImageFileReader) -> Array:
+    ndim = image.GetDimension()
+    matrix = np.reshape(image.GetDirection(), (ndim, ndim)) * image.GetSpacing()
+    return affine_from(matrix[:, ::-1], image.GetOrigin())
+
+
+def from_sitk(image: sitk.Image) -> Image:
+    return Image(sitk.GetArrayFromImage(image), sitk_affine(image))
+
+
+def _along_axes(array: Array, matrices: list[Array | None]) -> Array:
+    """Multiply each axis by its matrix. On our small grids BLAS beats a separable filter several times over."""
+    for axis, matrix in enumerate(matrices):
+        if matrix is None:
+            continue
+        shape = (*array.shape[:axis], len(matrix), *array.shape[axis + 1 :])
+        if axis == array.ndim - 1:
+            array = array.reshape(-1, array.shape[-1]) @ matrix.T
+        else:
+            array = matrix @ array.reshape(int(np.prod(shape[:axis])), array.shape[axis], -1)
+        array = array.reshape(shape)
+    return array
+
+
+@lru_cache(maxsize=256)
+def _gaussian_matrix(length: int, sigma: float, order: int) -> Array:
+    return ndimage.gaussian_filter1d(np.eye(length, dtype=np.float32), sigma, 0, order, mode="nearest")
+
+
+def smooth(array: Array, sigma: ArrayLike, orders: ArrayLike = 0) -> Array:
+    """Return the float32 Gaussian blur, or its derivative of `orders`; `sigma` is in voxels, by array axis."""
+    sigmas, derivatives = np.broadcast_to(sigma, array.ndim), np.broadcast_to(orders, array.ndim)
+    matrices = [
+        _gaussian_matrix(n, max(float(s), 0.5 * bool(o)), int(o)) if s > 0.25 or o else None
+        for n, s, o in zip(array.shape, sigmas, derivatives, strict=True)
+    ]
+    return _along_axes(array.astype(np.float32, copy=False), matrices)
+
+
+def _interpolation_matrix(positions: Array, length: int) -> Array:
+    distances = np.abs(np.clip(positions, 0, length - 1)[:, None] - np.arange(length))
+    return np.maximum(1 - distances, 0).astype(np.float32)
+
+
+def resample(image: Image, grid: Grid) -> Array:
+    """Interpolate linearly on `grid`, as float32. The border voxels continue outwards."""
+    image = image.crop(image.grid.box_around(grid.bounds))
+    mapping = np.linalg.inv(image.affine) @ grid.affine
+    steps = np.diag(mapping)[:-1]
+    if np.allclose(mapping[:-1, :-1], np.diag(steps), atol=1e-6):
+        axes = zip(mapping[:-1, -1], steps, grid.shape, image.array.shape, strict=True)
+        matrices: list[Array | None] = [
+            _interpolation_matrix(start + step * np.arange(n), length) for start, step, n, length in axes
+        ]
+        return _along_axes(image.array.astype(np.float32), matrices)
+    index_to_index = sitk.AffineTransform(mapping[-2::-1, -2::-1].ravel().tolist(), mapping[-2::-1, -1].tolist())
+    source = sitk.GetImageFromArray(image.array.astype(np.float32, copy=False))
+    size = [int(n) for n in grid.shape[::-1]]
+    return sitk.GetArrayFromImage(sitk.Resample(source, size, index_to_index, useNearestNeighborExtrapolator=True))
+
+
+def shrink(image: Image, spacing: ArrayLike) -> Image:
+    """Average whole blocks of a [z, y, x] image's voxels, to float32 voxels of up to about `spacing` (x, y, z)."""
+    wanted = np.broadcast_to(spacing, image.ndim)[::-1] / image.grid.spacing
+    factors = np.clip(np.floor(wanted + 0.25), 1, image.array.shape).astype(int)
+    array = image.array
+    for axis, factor in enumerate(factors):
+        if factor > 1:
+            rows = np.moveaxis(array, axis, 0)
+            end = len(rows) // factor * factor
+            total = rows[0:end:factor].astype(np.float32)
+            for first in range(1, factor):
+                total += rows[first:end:factor]
+            array = np.moveaxis(total, 0, axis)
+    array = np.divide(array, np.float32(factors.prod()), dtype=np.float32, order="C")
+    return Image(array, image.affine @ affine_from(np.diag(factors), (factors - 1) / 2))
+
+
+def sample(image: Image, points: Array) -> Array:
+    """Interpolate linearly at (..., d) LPS points."""
+    indices = np.moveaxis(image.grid.to_index(points), -1, 0)
+    return ndimage.map_coordinates(image.array, indices, np.float32, order=1, mode="nearest")
+
+
+def random_field(shape: tuple[int, ...], wavelength: ArrayLike, rng: np.random.Generator) -> Array:
+    """Return smooth noise of about unit deviation that varies over `wavelength` voxels."""
+    knots = np.ceil(np.array(shape) / wavelength).astype(int) + 2
+    matrices: list[Array | None] = [
+        _interpolation_matrix(np.linspace(0, k - 2, n) + rng.random(), k) for n, k in zip(shape, knots, strict=True)
+    ]
+    # Linear interpolation keeps two thirds of the variance along each axis.
+    return _along_axes(rng.standard_normal(knots, np.float32) * np.float32(1.5 ** (len(shape) / 2)), matrices)

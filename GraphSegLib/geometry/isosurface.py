@@ -1,0 +1,85 @@
+"""Between images and meshes, through VTK."""
+
+from typing import Any
+
+import numpy as np
+
+from .graph import chain, paths
+from .image import Array, Grid, Image
+from .mesh import Mesh
+
+
+def to_polydata(vertices: Array, cells: Array) -> Any:
+    """Return a vtkPolyData of (n, 2 or 3) vertices, joined by segments or by triangles."""
+    from vtkmodules.util.numpy_support import numpy_to_vtk
+    from vtkmodules.vtkCommonCore import vtkPoints
+    from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+
+    points, connectivity, data = vtkPoints(), vtkCellArray(), vtkPolyData()
+    points.SetData(numpy_to_vtk(np.pad(vertices, [(0, 0), (0, 3 - vertices.shape[1])]), deep=True))
+    connectivity.SetData(cells.shape[1], numpy_to_vtk(cells.astype(np.int64).ravel(), deep=True))
+    data.SetPoints(points)
+    (data.SetPolys if cells.shape[1] == 3 else data.SetLines)(connectivity)
+    return data
+
+
+def _rewound(segments: Array, count: int) -> Array:
+    """Wind each contour as most of its segments are: VTK reverses one in a saddle pixel."""
+    given = set(map(tuple, segments.tolist()))
+    contours = []
+    for order, closed in paths(segments, count):
+        contour = order[chain(len(order), closed)]
+        agreeing = sum(pair in given for pair in map(tuple, contour.tolist()))
+        contours.append(contour if 2 * agreeing >= len(contour) else contour[:, ::-1])
+    return np.vstack(contours)
+
+
+def isosurface(field: Image, level: float = 0.0, closed: bool = True) -> Mesh:
+    """Return the border of the region above `level`. If `closed`, the image's edge caps it."""
+    from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+    from vtkmodules.vtkCommonDataModel import vtkImageData
+    from vtkmodules.vtkFiltersCore import vtkFlyingEdges2D, vtkFlyingEdges3D
+
+    ndim, values = field.ndim, field.array.astype(np.float32) - np.float32(level)
+    # A value at the level itself would put several vertices on one voxel.
+    least = np.float32(1e-3 * max(np.abs(values).max(), 1e-6))
+    values = np.where(values > 0, np.maximum(values, least), np.minimum(values, -least))
+    affine = field.affine
+    if closed:
+        interior = values
+        values, affine = -np.abs(np.pad(values, 1, mode="edge")), field.grid.padded(1).affine
+        values[(slice(1, -1),) * ndim] = interior
+
+    data = vtkImageData()
+    data.SetDimensions(*values.shape[::-1], *[1] * (3 - ndim))
+    data.GetPointData().SetScalars(numpy_to_vtk(values.ravel(), deep=True))
+    contour: Any = vtkFlyingEdges3D() if ndim == 3 else vtkFlyingEdges2D()
+    if ndim == 3:
+        contour.ComputeNormalsOff()
+    contour.ComputeScalarsOff()
+    contour.SetInputData(data)
+    contour.SetValue(0, 0.0)
+    contour.Update()
+    output = contour.GetOutput()
+    if not output.GetNumberOfCells():
+        return Mesh(np.zeros((0, ndim)), np.zeros((0, ndim), int))
+    cells = vtk_to_numpy((output.GetPolys() if ndim == 3 else output.GetLines()).GetConnectivityArray())
+    vertices = vtk_to_numpy(output.GetPoints().GetData())[:, :ndim].astype(float)
+    cells = cells.reshape(-1, ndim) if ndim == 3 else _rewound(cells.reshape(-1, 2), len(vertices))
+    return Mesh(vertices, cells.astype(int)).moved(affine[:, [*range(ndim)[::-1], ndim]])
+
+
+def rasterise(mesh: Mesh, grid: Grid) -> Array:
+    """Return which voxel centres a closed mesh encloses."""
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+    from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
+
+    stencil = vtkPolyDataToImageStencil()
+    stencil.SetInputData(to_polydata(grid.to_index(mesh.vertices)[:, ::-1], mesh.cells))
+    stencil.SetOutputWholeExtent(*[end for n in (*grid.shape[::-1], 1)[:3] for end in (0, n - 1)])
+    stencil.SetTolerance(0)
+    painter = vtkImageStencilToImage()
+    painter.SetInputConnection(stencil.GetOutputPort())
+    painter.SetOutputScalarTypeToUnsignedChar()
+    painter.Update()
+    return vtk_to_numpy(painter.GetOutput().GetPointData().GetScalars()).reshape(grid.shape) > 0

@@ -1,0 +1,100 @@
+"""The border of a region: triangles in 3D, line segments in 2D."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .graph import unique_edges
+from .image import Array, transform
+
+# Neighbouring cells whose normals differ by more than 150 degrees lie folded on each other.
+FOLD_COSINE = -0.866
+
+
+def unit(vectors: Array) -> Array:
+    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-12)[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """(n, d) `vertices` and (c, d) `cells`, wound so that their normals point outward."""
+
+    vertices: Array
+    cells: Array
+
+    @property
+    def ndim(self) -> int:
+        return int(self.vertices.shape[1])
+
+    @property
+    def edges(self) -> Array:
+        return unique_edges(np.stack([self.cells, np.roll(self.cells, -1, 1)], -1))
+
+    def at(self, vertices: Array) -> "Mesh":
+        return Mesh(vertices, self.cells)
+
+    def moved(self, affine: Array) -> "Mesh":
+        mirrored = np.linalg.det(affine) < 0
+        return Mesh(transform(affine, self.vertices), self.cells[:, ::-1] if mirrored else self.cells)
+
+    def edge_lengths(self) -> Array:
+        return np.linalg.norm(np.diff(self.vertices[self.edges], axis=1)[:, 0], axis=1)
+
+    def cell_normals(self) -> Array:
+        """Return each cell's outward normal, as long as the cell is large."""
+        first, *others = (self.vertices.take(corner, 0) for corner in self.cells.T)
+        if self.ndim == 2:
+            return (others[0] - first)[:, ::-1] * [1, -1]
+        return np.cross(others[0] - first, others[1] - first) / 2
+
+    def gather(self, values: Array) -> Array:
+        """Sum (c, k) values of the cells at their vertices."""
+        corners, count = self.cells.ravel(), len(self.vertices)
+        return np.transpose([np.bincount(corners, np.repeat(column, self.ndim), count) for column in values.T])
+
+    def normals(self) -> Array:
+        return unit(self.gather(self.cell_normals()))
+
+    def area(self) -> float:
+        """Return the area, or the length in 2D."""
+        return float(np.linalg.norm(self.cell_normals(), axis=1).sum())
+
+    def volume(self) -> float:
+        """Return the enclosed volume, or area in 2D; negative if the mesh faces inward."""
+        corners = self.vertices[self.cells[:, 0]] - self.vertices.mean(0)
+        return float((corners * self.cell_normals()).sum() / self.ndim)
+
+    def neighbouring_cells(self) -> Array:
+        """Return the pairs of cells that share a side."""
+        rows = np.repeat(np.arange(len(self.cells)), self.ndim)
+        incidence = sparse.csr_array((np.ones(len(rows)), (rows, self.cells.ravel())))
+        shared = sparse.triu(incidence @ incidence.T, 1).tocoo()
+        return np.c_[shared.row, shared.col][shared.data == self.ndim - 1]
+
+    def folded_cells(self, neighbours: Array | None = None) -> Array:
+        """Tell which cells lie back on a neighbour, or face against the surface around them."""
+        pairs = self.neighbouring_cells() if neighbours is None else neighbours
+        facing = unit(self.cell_normals())
+        folded = (facing * self.normals()[self.cells].sum(1)).sum(1) <= 0
+        folded[pairs[(facing[pairs[:, 0]] * facing[pairs[:, 1]]).sum(1) < FOLD_COSINE]] = True
+        return folded
+
+    def is_watertight(self) -> bool:
+        """Tell whether every side is used once in each direction: closed, manifold and consistently wound."""
+        starts, ends = self.cells.astype(np.int64).T[:2]
+        if self.ndim == 3:
+            here, following = self.cells.astype(np.int64).ravel(), np.roll(self.cells, -1, 1).astype(np.int64).ravel()
+            starts, ends = here * len(self.vertices) + following, following * len(self.vertices) + here
+        return len(np.unique(starts)) == len(starts) and np.array_equal(np.sort(starts), np.sort(ends))
+
+    def loops(self) -> list[Array]:
+        """Return the vertex numbers of each closed contour of a 2D mesh, in its winding order."""
+        following = dict(self.cells.tolist())
+        loops = []
+        while following:
+            loop = [next(iter(following))]
+            while (vertex := following.pop(loop[-1])) != loop[0]:
+                loop.append(vertex)
+            loops.append(np.array(loop))
+        return loops

@@ -1,0 +1,60 @@
+"""A scan as the library works on it: 3D, or 2D with its place in 3D."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from .image import Array, Grid, Image, affine_from, thinned, transform
+
+
+def plane_embedding(grid: Grid) -> Array:
+    """Return the (4, d + 1) affine from working coordinates to 3D LPS.
+
+    A single slice of a volume gets orthonormal axes that run right and down as radiologists view it.
+    """
+    if grid.ndim == 2:
+        return np.eye(4)[:, [0, 1, 3]]
+    if min(grid.shape) > 1:
+        return np.eye(4)
+    normal = np.cross(*np.delete(grid.affine[:3, :3], int(np.argmin(grid.shape)), 1).T)
+    normal /= np.linalg.norm(normal)
+    axes = np.delete(np.diag([1.0, 1.0, -1.0]), np.abs(normal).argmax(), 1)
+    basis, signs = np.linalg.qr(axes - np.outer(normal, normal @ axes))
+    embedding = np.eye(4)[:, [0, 1, 3]]
+    embedding[:3] = np.c_[basis * np.sign(np.diag(signs)), normal * (normal @ grid.affine[:3, 3])]
+    return embedding
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The `image` to work on, the input's own `grid` that results return to, and its DICOM modality if known."""
+
+    name: str
+    image: Image
+    grid: Grid
+    modality: str = ""
+
+    @classmethod
+    def of(cls, name: str, stored: Image, modality: str = "") -> "Scan":
+        """Wrap an image as it was stored, flattening a volume of one slice."""
+        if stored.ndim == 2 or min(stored.array.shape) > 1:
+            return cls(name, stored, stored.grid, modality)
+        thin, basis = int(np.argmin(stored.array.shape)), plane_embedding(stored.grid)[:3, :2]
+        affine = affine_from(basis.T @ np.delete(stored.affine[:3, :3], thin, 1), stored.affine[:3, 3] @ basis)
+        return cls(name, Image(stored.array.squeeze(thin), affine), stored.grid, modality)
+
+    @property
+    def digest(self) -> str:
+        """Identifies the voxels without revealing them, so that a result can say that its case was trained on."""
+        return hashlib.sha256(thinned(self.image.canonical().array, 20_000).astype(np.float32).tobytes()).hexdigest()[
+            :12
+        ]
+
+    def to_lps(self, points: Array) -> Array:
+        """Return working (..., d) points as 3D LPS."""
+        return transform(plane_embedding(self.grid), points)
+
+    def from_lps(self, points: Array) -> Array:
+        """Return (..., 3) LPS points in working coordinates."""
+        return points @ plane_embedding(self.grid)[:3, :-1]

@@ -1,0 +1,1 @@
+"""Reading and writing files. No other package opens one."""

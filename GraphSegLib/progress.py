@@ -1,0 +1,42 @@
+"""Progress reporting, and the thread pool that long loops share."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Progress = Callable[[float, str], None]
+"""Called with the fraction done and what is happening. Raise from it to cancel."""
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# Each thread holds a scan's features, so their number bounds the memory.
+MAX_THREADS = 4
+
+
+def silent(fraction: float, message: str) -> None:
+    """Report nothing."""
+
+
+def span(progress: Progress, start: float, stop: float, prefix: str = "") -> Progress:
+    """Return a callback that maps a subtask's 0..1 to `start`..`stop` of the whole."""
+    return lambda fraction, message: progress(start + fraction * (stop - start), prefix + message)
+
+
+def share(progress: Progress, index: int, count: int, prefix: str = "") -> Progress:
+    """Return the callback for subtask `index` of `count` equal ones."""
+    return span(progress, index / count, (index + 1) / count, prefix)
+
+
+def threaded(
+    work: Callable[[Item], Outcome], items: Sequence[Item], progress: Progress = silent, message: str = ""
+) -> Iterator[Outcome]:
+    """Yield `work(item)` in order. NumPy, SciPy and ITK release the GIL, so threads scale."""
+    pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
+    try:
+        for done, outcome in enumerate(pool.map(work, items), 1):
+            progress(done / len(items), message)
+            yield outcome
+    finally:
+        pool.shutdown(cancel_futures=True)

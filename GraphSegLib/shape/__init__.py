@@ -1,0 +1,1 @@
+"""What shapes are plausible: Gaussians on the edges of a landmark graph."""

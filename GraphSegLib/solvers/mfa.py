@@ -1,0 +1,58 @@
+"""Mean-field annealing (thesis 4.2.2) in O(nm) a sweep.
+
+Edge energies are quadratic, so their expectation under a neighbour's belief depends on its mean position alone.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..geometry.image import Array
+from .problem import Problem
+
+SWEEPS = 40
+# Updating all landmarks at once oscillates unless each keeps some of its old belief.
+DAMPING = 0.3
+
+
+class MeanField:
+    """The beliefs of Eq. 4.39, held as each landmark's mean position."""
+
+    def __init__(self, problem: Problem) -> None:
+        origins = problem.candidates.mean(1)
+        offsets = problem.candidates - origins[:, None]
+        own, self._coupling, self._pull = problem.quadratic_form(origins)
+        self._offsets = np.ascontiguousarray(offsets.transpose(0, 2, 1), np.float32)
+        self._fixed = (problem.costs + np.einsum("nmi,nmi->nm", offsets @ own, offsets)).astype(np.float32)
+        self._means = np.zeros_like(origins)
+
+    def energies(self) -> Array:
+        """Return each candidate's expected energy given the neighbours' beliefs, less each landmark's least."""
+        force = self._pull + (self._coupling @ self._means.ravel()).reshape(self._means.shape)
+        energies = np.einsum("ni,nim->nm", (-2 * force).astype(np.float32), self._offsets)
+        energies += self._fixed
+        energies -= energies.min(1, keepdims=True)
+        return energies
+
+    def sweep(self, temperature: float) -> Array:
+        """Update every landmark once; return the (n, m) beliefs before damping."""
+        beliefs = self.energies()
+        beliefs *= np.float32(-1 / temperature)
+        np.exp(np.maximum(beliefs, -40, out=beliefs), out=beliefs)
+        beliefs /= beliefs.sum(1, keepdims=True)
+        self._means += (1 - DAMPING) * (np.einsum("nim,nm->ni", self._offsets, beliefs) - self._means)
+        return beliefs
+
+    def anneal(self, temperatures: Iterable[float]) -> Array:
+        for temperature in temperatures:
+            self.sweep(temperature)
+        return self.energies().argmin(1)
+
+
+def solve(problem: Problem) -> Array:
+    """Return good, not surely the best, labels on any graph."""
+    field = MeanField(problem)
+    hottest = max(float(np.median(field.energies()[:: len(problem.costs) // 200 + 1])) / 2, 1e-3)
+    # Small problems can afford to cool more slowly.
+    sweeps = SWEEPS * int(np.clip(100_000 // problem.costs.size, 1, 5))
+    return field.anneal(np.geomspace(hottest, hottest / 300, sweeps))

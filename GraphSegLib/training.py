@@ -1,0 +1,109 @@
+"""Training a model from a dataset folder."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .errors import GraphSegError
+from .fitting.examples import MIN_CASES, Example, Settings
+from .fitting.training import check_examples, train_anatomy
+from .geometry.image import Image
+from .io import structures
+from .io.dataset import Annotation, list_cases, read_annotations
+from .io.files import PathLike
+from .io.graph_file import read_graph
+from .io.images import content_digest, read_scan
+from .model import Model
+from .progress import Progress, silent, span
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """A dataset that has been read and checked."""
+
+    annotations: list[Annotation]
+    examples: list[Example]
+    structures: dict[int, str]
+    graph: list[tuple[str, str]] | None
+    label_folder: str | None
+
+    @property
+    def digest(self) -> str:
+        """Changes with anything in the dataset that would change a model."""
+        files = [
+            path
+            for each in self.annotations
+            for path in (each.files.image, each.files.labels, each.files.landmarks)
+            if path
+        ]
+        return hashlib.sha256(
+            repr((list(map(content_digest, files)), self.structures, self.graph)).encode()
+        ).hexdigest()[:32]
+
+    def subset(self, cases: Sequence[int]) -> "TrainingSet":
+        return replace(
+            self, annotations=[self.annotations[c] for c in cases], examples=[self.examples[c] for c in cases]
+        )
+
+    def train(self, settings: Settings, progress: Progress = silent) -> Model:
+        anatomy = train_anatomy(self.examples, self.structures, self.graph, settings, progress)
+        seen = sorted(annotation.digest for annotation in self.annotations)
+        folder = self.label_folder and Path(self.label_folder).name
+        return Model(replace(anatomy, card={**anatomy.card, "label_folder": folder, "seen": seen}))
+
+
+def _example(annotation: Annotation, masks: dict[int, Image]) -> Example:
+    files = annotation.files
+    return Example(files.name, annotation.grid, lambda: read_scan(files.image).image, masks, annotation.drawing)
+
+
+def _checked_graph(path: Path, examples: Sequence[Example], names: Sequence[str]) -> list[tuple[str, str]]:
+    used, edges = read_graph(path)
+    points = {name for example in examples for name in example.drawing.points}
+    # Landmarks that training places are numbered after their structure or curve.
+    numbered = {*names, *(name for example in examples for name in example.drawing.curves)}
+    if unknown := [name for name in used if name not in points and name.rpartition("-")[0] not in numbered]:
+        raise GraphSegError(f"{path} names {', '.join(map(repr, unknown[:5]))}, which no case has.")
+    return edges
+
+
+def open_dataset(
+    dataset: PathLike,
+    labels: str | None = None,
+    label: Sequence[str | int] | str | int = (),
+    graph: PathLike | None = None,
+    progress: Progress = silent,
+) -> TrainingSet:
+    """Read and check a dataset; one error lists every problem, a line each."""
+    root = Path(dataset)
+    problems: list[str] = []
+    annotations = read_annotations(list_cases(root, labels, problems), problems, progress)
+    if problems:
+        raise GraphSegError("\n".join(problems))
+    if len(annotations) < MIN_CASES:
+        raise GraphSegError(f"{root} has {len(annotations)} annotated case(s); training needs at least {MIN_CASES}.")
+    present, masks = structures.unify([annotation.segments for annotation in annotations])
+    chosen = structures.select(present, [label] if isinstance(label, str | int) else label)
+    examples = [
+        _example(a, {v: m for v, m in case.items() if v in chosen}) for a, case in zip(annotations, masks, strict=True)
+    ]
+    check_examples(examples, chosen)
+    graph_file = root / "graph.json" if graph is None else Path(graph)
+    edges = _checked_graph(graph_file, examples, list(chosen.values())) if graph or graph_file.exists() else None
+    return TrainingSet(annotations, examples, chosen, edges, labels)
+
+
+def train(
+    dataset: PathLike,
+    *,
+    labels: str | None = None,
+    label: Sequence[str | int] | str | int = (),
+    graph: PathLike | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Model:
+    """Train on a dataset folder. The arguments are `graphseg train`'s options; `settings` are those of `Settings`."""
+    chosen = Settings(**settings)
+    return open_dataset(dataset, labels, label, graph, span(progress, 0, 0.03)).train(chosen, span(progress, 0.03, 1))
