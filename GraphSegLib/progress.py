@@ -1,6 +1,7 @@
 """Progress reporting, and the thread pool that long loops share."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -13,6 +14,7 @@ Outcome = TypeVar("Outcome")
 
 # Each thread holds a scan's features, so their number bounds the memory.
 MAX_THREADS = 4
+THREAD_NAME = "graphseg"
 
 
 def silent(fraction: float, message: str) -> None:
@@ -33,9 +35,11 @@ def threaded(
     work: Callable[[Item], Outcome], items: Sequence[Item], progress: Progress = silent, message: str = ""
 ) -> Iterator[Outcome]:
     """Yield `work(item)` in order. NumPy, SciPy and ITK release the GIL, so threads scale."""
-    pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
+    # Within a worker the cores are taken already.
+    inline = len(items) < 2 or threading.current_thread().name.startswith(THREAD_NAME)
+    pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1), THREAD_NAME)
     try:
-        for done, outcome in enumerate(pool.map(work, items), 1):
+        for done, outcome in enumerate(map(work, items) if inline else pool.map(work, items), 1):
             progress(done / len(items), message)
             yield outcome
     finally:

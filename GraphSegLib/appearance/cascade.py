@@ -5,14 +5,13 @@ the others work in a band around the border found so far, and see that estimate 
 """
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy import ndimage
 
 from ..geometry import masks
 from ..geometry.filters import resample, smooth
-from ..geometry.image import Array, Grid, Image, lattice
+from ..geometry.image import Array, Grid, Image
 from .intensity import Source
 from .network import Network
 from .stencil import Channel, Features, image_sources, reach, squash
@@ -20,6 +19,7 @@ from .stencil import Channel, Features, image_sources, reach, squash
 SURE = 8.0
 """The log-odds of a voxel that is beyond doubt."""
 
+DOUBT = 4.0
 BAND_LEVEL = 0.02
 
 
@@ -41,6 +41,21 @@ def without_strays(field: Image, parts: int) -> Image:
     return field.with_array(logits).crop(masks.bounding_box(near, 1))
 
 
+class Estimate:
+    """An earlier pass's log-odds `field`, with what it tells of this patient's own structure."""
+
+    def __init__(self, source: Source, field: Image) -> None:
+        self.field = field
+        logits, intensity = field.array, source.render(field.grid)
+        self.centre, self.extent = masks.moments(field.with_array(logits >= min(0, logits.max())))
+        low, self.median, high = np.percentile(intensity[logits >= min(2, logits.max())], [25, 50, 75]).tolist()
+        self.spread = high - low
+        # The structure's own brightness nearby, against which neither the patient's nor the coil's matters.
+        inside, sigma = probability(logits), self.extent.mean() / 2 / field.grid.spacing
+        deviation = np.clip(intensity - self.median, -self.spread, self.spread) * inside
+        self.brightness = field.with_array(self.median + smooth(deviation, sigma) / (smooth(inside, sigma) + 0.02))
+
+
 @dataclass(frozen=True)
 class Layout:
     """Where a pass looks: voxels of `spacing` (x, y, z), within about `band` mm of the previous border."""
@@ -49,54 +64,38 @@ class Layout:
     channels: tuple[Channel, ...]
     band: float
 
-    def core(self, source: Source, prior: Image | None) -> Grid:
-        """Return the grid that the pass labels, in step with the scan's own voxels."""
-        first, last = low, high = source.grid.bounds
-        if prior is not None:
-            inner = prior.grid.window(masks.bounding_box(prior.array >= min(-1, prior.array.max()))).bounds
-            start = first + np.floor((inner[0] - self.band - first) / self.spacing) * self.spacing
-            low, high = np.maximum(start, first), np.minimum(inner[1] + self.band, last)
-        return Grid.covering(low, high, self.spacing)
-
     def whole_scan(self, source: Source) -> Features:
         """Return the features of a pass that has no earlier estimate."""
-        core = self.core(source, None)
+        core = Grid.covering(*source.grid.bounds, self.spacing)
         return Features(self.channels, image_sources(source.render(core.padded(reach(self.channels)))), core)
 
-    def around(self, source: Source, prior: Image) -> tuple[Features, Array, Array]:
-        """Return the features, the prior's log-odds on their grid, and the flat indices of the band."""
-        core, margin = self.core(source, prior), reach(self.channels)
-        grid = core.padded(margin)
-        interior = tuple(slice(m, m + n) for m, n in zip(margin, core.shape, strict=True))
-        intensity, logits = source.render(grid), resample(prior, grid)
-        inside = probability(logits)
+    def band_around(self, source: Source, prior: Image) -> tuple[Image, Array]:
+        """Return the prior on the grid that this pass labels, in step with the scan's voxels, and the band on it."""
+        first, last = source.grid.bounds
+        inner = prior.grid.window(masks.bounding_box(prior.array >= min(-1, prior.array.max()))).bounds
+        start = first + np.floor((inner[0] - self.band - first) / self.spacing) * self.spacing
+        core = Grid.covering(np.maximum(start, first), np.minimum(inner[1] + self.band, last), self.spacing)
+        logits = resample(prior, core)
+        nearness = smooth(logits > 0, self.band / 2 / core.spacing)
+        return Image(logits, core.affine), (np.abs(nearness - 0.5) < 0.5 - BAND_LEVEL) | (np.abs(logits) < 2)
 
-        found = prior.with_array(prior.array >= min(0, prior.array.max()))
-        centre, extent = masks.moments(found)
-        values = intensity[interior][logits[interior] >= min(1, logits[interior].max())]
-        low, median, high = np.percentile(values[:: len(values) // 20_000 + 1], [25, 50, 75]).tolist()
-
-        @cache
-        def contrast() -> Array:
-            # Against the structure's own brightness nearby, so that neither the patient's nor the coil's matters.
-            sigma = extent.mean() / 2 / grid.spacing
-            deviation = intensity - median
-            nearby = smooth(np.clip(deviation, low - high, high - low) * inside, sigma) / (smooth(inside, sigma) + 0.02)
-            return squash((smooth(deviation, 0.6) - nearby) / (0.04 + (high - low) / 2))
+    def features(self, source: Source, estimate: Estimate, core: Grid) -> Features:
+        """Return the features, on any part `core` of this pass's grid, of a pass that follows `estimate`."""
+        grid = core.padded(reach(self.channels))
+        intensity, logits = source.render(grid), resample(estimate.field, grid)
+        contrast = squash((smooth(intensity, 0.6) - resample(estimate.brightness, grid)) / (0.04 + estimate.spread / 2))
 
         def extras(indices: Array) -> Array:
-            position = (core.to_world(indices) - centre) / (3 * extent)
-            return np.c_[position, np.tile([2 * median - 1, 8 * (high - low) - 1], (len(indices), 1))]
+            position = (core.to_world(indices) - estimate.centre) / (3 * estimate.extent)
+            return np.c_[position, np.tile([2 * estimate.median - 1, 8 * estimate.spread - 1], (len(indices), 1))]
 
         sources = image_sources(intensity) | {
-            "contrast": contrast,
-            "likeness": lambda: 1 - 2 * np.abs(contrast()),
+            "contrast": lambda: contrast,
+            "likeness": lambda: 1 - 2 * np.abs(contrast),
             "odds": lambda: logits / SURE,
-            "inside": lambda: 2 * inside - 1,
+            "inside": lambda: np.tanh(logits / 2),
         }
-        blurred = smooth(inside[interior], self.band / 2 / core.spacing)
-        band = np.flatnonzero((blurred > BAND_LEVEL) & (blurred < 1 - BAND_LEVEL) | (np.abs(logits[interior]) < 2))
-        return Features(self.channels, sources, core, extras), logits[interior], band
+        return Features(self.channels, sources, core, extras)
 
 
 @dataclass(frozen=True)
@@ -104,20 +103,24 @@ class Pass:
     layout: Layout
     network: Network
 
-    def locate(self, source: Source) -> Image:
-        """Return the log-odds over the whole scan: every other voxel first, then all where that finds something."""
-        features = self.layout.whole_scan(source)
-        shape = features.core.shape
-        logits = np.full(shape, -SURE, np.float32)
-        sparse = np.ravel_multi_index(tuple(lattice(*[np.arange(0, n, 2) for n in shape]).T), shape)
-        logits.flat[sparse] = features.predict(self.network, sparse)[:, 0]
-        promising = np.flatnonzero(ndimage.maximum_filter(logits > -2.5, 5))
-        logits.flat[promising] = features.predict(self.network, promising)[:, 0]
-        return Image(np.clip(logits, -SURE, SURE), features.core.affine)
+    def _decide(self, features: Features, band: Array, inside: Array) -> Image:
+        """Ask the network at every other voxel of the band, then at the rest only where those leave a doubt."""
+        core, even = features.core, (slice(None, None, 2),) * band.ndim
+        asked = np.zeros_like(band)
+        asked[even] = band[even]
+        sparse = np.where(inside[even], np.float32(SURE), np.float32(-SURE))
+        sparse[band[even]] = features.predict(self.network, np.flatnonzero(asked))[:, 0].clip(-SURE, SURE)
+        logits = resample(Image(sparse, core.affine @ np.diag([2] * band.ndim + [1])), core)
+        doubtful = np.flatnonzero((np.abs(logits) < DOUBT) & ~asked)
+        logits.flat[doubtful] = features.predict(self.network, doubtful)[:, 0].clip(-SURE, SURE)
+        return Image(logits, core.affine)
 
-    def refine(self, source: Source, prior: Image) -> Image:
-        """Return the log-odds, decided anew in the band around the border of `prior`."""
-        features, before, band = self.layout.around(source, prior)
-        logits = np.where(before > 0, np.float32(SURE), np.float32(-SURE))
-        logits.flat[band] = features.predict(self.network, band)[:, 0]
-        return Image(np.clip(logits, -SURE, SURE), features.core.affine)
+    def locate(self, source: Source) -> Image:
+        """Return the log-odds over the whole scan."""
+        features = self.layout.whole_scan(source)
+        return self._decide(features, np.ones(features.core.shape, bool), np.zeros(features.core.shape, bool))
+
+    def refine(self, source: Source, estimate: Estimate) -> Image:
+        """Return the log-odds, decided anew in the band around the estimate's border."""
+        before, band = self.layout.band_around(source, estimate.field)
+        return self._decide(self.layout.features(source, estimate, before.grid), band, before.array > 0)

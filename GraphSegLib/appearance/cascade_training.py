@@ -10,7 +10,7 @@ from ..geometry.filters import random_field, smooth
 from ..geometry.image import Array, Image
 from ..progress import Progress, share, span, threaded
 from .augmentation import RegionView, Variation, random_pose
-from .cascade import SURE, Layout, Pass, without_strays
+from .cascade import SURE, Estimate, Layout, Pass, without_strays
 from .intensity import Pyramid
 from .network import logistic_gradient, train_network
 from .stencil import build_channels
@@ -43,9 +43,12 @@ NARROW_BAND = (
     ("inside", 2, {7: 16}),
 )
 HIDDEN = (192, 96)
-VIEWS = 120
-SAMPLES = 1_200_000
-STEPS = 8000
+# Where grey values are arbitrary, every pass also sees the image with its local contrast evened out.
+UNCALIBRATED = (("detail", 0, {1.2: 8, 2.5: 12, 4: 12}), ("detail", 1.2, {6.5: 16}))
+VIEWS = {2: 300, 3: 100}
+SAMPLES = 800_000
+STEPS = 5000
+PATCHES, PATCH = 4, 36
 
 # How many voxels the structure fills in the first and in the last pass, by dimension.
 COARSE_VOXELS = {2: 900, 3: 8000}
@@ -63,16 +66,16 @@ def _spacing(voxel: float, finest: Array) -> Array:
     return np.maximum(step, finest)
 
 
-def plan_layouts(structure_size: float, scan_size: float, finest: Array) -> list[Layout]:
+def plan_layouts(structure_size: float, scan_size: float, finest: Array, calibrated: bool) -> list[Layout]:
     """Derive the passes' grids from the typical sizes of structure and scan and the data's `finest` spacing."""
     ndim = len(finest)
     search = min(scan_size / SEARCH_VOXELS[ndim], structure_size / MIN_LOCATED_VOXELS[ndim])
     fine = _spacing(structure_size / FINE_VOXELS[ndim], finest)
-    coarse = _spacing(max(structure_size / COARSE_VOXELS[ndim], search), finest * 0 + 1.5 * finest.min())
+    coarse = _spacing(max(structure_size / COARSE_VOXELS[ndim], search), np.full(ndim, 1.5 * finest.min()))
     coarse = np.maximum(coarse, fine)
     middle = _spacing(np.sqrt(fine.prod() * coarse.prod()), finest)
     rows = [(coarse, LOCATE, 0.0), (middle, OUTLINE, 6.0), (fine, NARROW_BAND, 4.0)]
-    return [Layout(step, build_channels(recipe, step), band * float(step.min())) for step, recipe, band in rows]
+    return [Layout(step, build_channels(recipe + UNCALIBRATED * (not calibrated), step), band * float(step.min())) for step, recipe, band in rows]
 
 
 def measure_variation(scans: Sequence[Pyramid], truths: Sequence[Pyramid], turn: float, calibrated: bool) -> Variation:
@@ -103,31 +106,44 @@ def _draw(weights: Array, count: int, rng: np.random.Generator) -> Array:
     return np.searchsorted(cumulative, (np.arange(count) + rng.random(count)) / count * cumulative[-1])
 
 
+def _locator_examples(layout: Layout, view: RegionView, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    features = layout.whole_scan(view)
+    truth = view.truth(features.core)
+    near, soft = np.minimum(smooth(truth, 4), 0.15) + 1e-9, smooth(truth, 1)
+    border = soft * (1 - soft) + 1e-9
+    # Air and other flat stretches teach little.
+    busy = np.abs(features.plane(0) - smooth(features.plane(0), 3)) + 2
+    voxels = _draw(0.35 * near / near.sum() + 0.25 * border / border.sum() + 0.4 * busy / busy.sum(), count, rng)
+    return features.at(voxels), truth.flat[voxels]
+
+
 def _examples(layout: Layout, count: int, job: tuple[RegionView, Image | None, int]) -> tuple[Array, Array]:
     """Return the features and the truth of `count` voxels of one view, most of them near the border."""
     view, prior, seed = job
     rng = np.random.default_rng(seed)
     if prior is None:
-        features = layout.whole_scan(view)
-        truth = view.truth(features.core)
-        near = np.minimum(smooth(truth, 4), 0.15) + 1e-9
-        border = smooth(truth, 1) * (1 - smooth(truth, 1)) + 1e-9
-        tissue = view.render(features.core) + 0.05
-        voxels = _draw(
-            0.35 * near / near.sum() + 0.25 * border / border.sum() + 0.4 * tissue / tissue.sum(), count, rng
-        )
-    else:
-        features, before, band = layout.around(view, _degraded(prior, view.variation.size, rng))
-        truth = view.truth(features.core)
-        band = band if len(band) else np.arange(truth.size)
-        voxels = band[_draw(1 + 3 * (np.abs(before.flat[band]) < 4), count, rng)]
-    return features.at(voxels), truth.flat[voxels]
+        return _locator_examples(layout, view, count, rng)
+    estimate = Estimate(view, _degraded(prior, view.variation.size, rng))
+    before, band = layout.band_around(view, estimate.field)
+    weights = band * np.where(np.abs(before.array) < 4, np.float32(4), np.float32(1)) + np.float32(1e-6)
+    shape = np.array(band.shape)
+    boxes = [tuple(slice(0, n) for n in shape)]
+    if band.size > 2 * PATCHES * PATCH**band.ndim:
+        # Features of a few patches cost a fraction of the whole grid's, and time buys more in further views.
+        centres = np.transpose(np.unravel_index(_draw(weights, PATCHES, rng), band.shape))
+        boxes = [tuple(slice(max(c - PATCH // 2, 0), min(c + PATCH // 2, n)) for c, n in zip(at, shape, strict=True)) for at in centres]
+    drawn = []
+    for box in boxes:
+        core, voxels = before.grid.window(box), _draw(weights[box], count // len(boxes), rng)
+        drawn.append((layout.features(view, estimate, core).at(voxels), view.truth(core).flat[voxels]))
+    features, truth = map(np.concatenate, zip(*drawn, strict=True))
+    return features, truth
 
 
 def _estimate(stage: Pass, parts: int, job: tuple[RegionView, Image | None]) -> Image:
     view, prior = job
     if prior is not None:
-        return without_strays(stage.refine(view, prior), parts)
+        return without_strays(stage.refine(view, Estimate(view, prior)), parts)
     field = stage.locate(view)
     # Far false alarms are the first pass's business; they would only waste the later ones' examples.
     near = smooth(view.truth(field.grid), 5)
@@ -145,7 +161,7 @@ def train_cascade(
     progress: Progress,
 ) -> tuple[Pass, ...]:
     """Train one pass for each layout, each on the estimates of the one before."""
-    cases = np.arange(max(len(scans), round(VIEWS * effort))) % len(scans)
+    cases = np.arange(max(len(scans), round(VIEWS[scans[0].grid.ndim] * effort))) % len(scans)
     views = [RegionView(scans[case], truths[case], variation, rng) for case in cases]
     count = round(SAMPLES * effort / len(views))
     priors: Sequence[Image | None] = [None] * len(views)

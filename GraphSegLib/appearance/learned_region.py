@@ -10,7 +10,7 @@ from ..geometry.image import Array, Grid, Image
 from ..geometry.isosurface import isosurface, rasterise
 from ..geometry.mesh import Mesh
 from ..shape.edges import ShapeModel
-from .cascade import SURE, Pass, without_strays
+from .cascade import SURE, Estimate, Pass, without_strays
 from .evidence import NotFoundError
 from .intensity import Source
 
@@ -46,7 +46,7 @@ class LearnedRegionEvidence:
         self._model, self._scan = model, scan
         field = model.locator.locate(scan)
         for _ in range(model.outline_runs):
-            field = model.outliner.refine(scan, self._found(field))
+            field = model.outliner.refine(scan, Estimate(scan, self._found(field)))
         self.field = self._found(field)
 
     def _found(self, field: Image) -> Image:
@@ -74,8 +74,8 @@ class LearnedRegionEvidence:
         grid = self.field.grid.padded(3)
         share = np.float32(self._model.graph_share)
         prior = (1 - share) * resample(self.field, grid) + share * mesh_odds(mesh, grid)
-        return self._model.finisher.refine(self._scan, Image(prior, grid.affine))
+        return self._model.finisher.refine(self._scan, Estimate(self._scan, Image(prior, grid.affine)))
 
     def without_graph(self) -> Image:
         """Return what the passes alone would give, to measure what the graph fit adds."""
-        return self._model.finisher.refine(self._scan, self.field)
+        return self._model.finisher.refine(self._scan, Estimate(self._scan, self.field))

@@ -14,7 +14,8 @@ LossGradient = Callable[[Array, Array], Array]
 
 BATCH = 512
 LEARNING_RATE = 3e-3
-WEIGHT_DECAY = 0.05
+WEIGHT_DECAY = 0.4
+DROPOUT = 0.0
 # Keeps whitening from blowing up directions that hold only noise.
 WHITENING_FLOOR = 0.1
 
@@ -80,10 +81,13 @@ def train_network(
     for weight in state.weights:
         weight[:] = rng.standard_normal(weight.shape) / np.sqrt(len(weight))
 
+    keep = (rng.random((5 * BATCH, widths[0])) > DROPOUT).astype(np.float32) / np.float32(1 - DROPOUT)
     for step in range(1, steps + 1):
         rows = rng.integers(len(features), size=BATCH)
         batch = features.take(rows, 0).astype(np.float32)
         batch -= mean
+        if DROPOUT:
+            batch *= keep[(start := rng.integers(4 * BATCH)) : start + BATCH]
         values = Network(state.weights, state.biases).activations(batch @ whiten)
         error = loss_gradient(values[-1], targets.take(rows, 0))
         for layer in reversed(range(len(layers))):

@@ -7,10 +7,11 @@ import numpy as np
 
 from ..geometry.filters import smooth
 from ..geometry.image import Array, Grid, lattice
+from ..progress import threaded
 from .network import Network
 
 # Small enough for a chunk's features to stay in the processor's cache.
-CHUNK = 2048
+CHUNK = 1024
 
 
 @dataclass(frozen=True)
@@ -100,13 +101,22 @@ class Features:
         self.core, self._extras, self._margin = core, extras, reach(channels)
         shape = core.padded(self._margin).shape
         self._stack = np.empty((len(channels), *shape), np.int8)
-        made = {name: np.clip(sources[name](), -1, 1) * np.float32(127) for name in {c.source for c in channels}}
-        for plane, channel in zip(self._stack, channels, strict=True):
-            np.rint(smooth(made[channel.source], channel.sigma / core.spacing), out=plane, casting="unsafe")
+
+        def fill(source: str) -> None:
+            values = np.clip(sources[source](), -1, 1) * np.float32(127)
+            for plane, channel in zip(self._stack, channels, strict=True):
+                if channel.source == source:
+                    np.rint(smooth(values, channel.sigma / core.spacing), out=plane, casting="unsafe")
+
+        list(threaded(fill, list(dict.fromkeys(channel.source for channel in channels))))
         self._strides = np.array(self._stack.strides[1:])
         self._offsets = np.concatenate(
             [number * self._stack.strides[0] + c.offsets @ self._strides for number, c in enumerate(channels)]
         )
+
+    def plane(self, number: int) -> Array:
+        """Return one channel's values on `core`."""
+        return self._stack[number][tuple(slice(m, m + n) for m, n in zip(self._margin, self.core.shape, strict=True))]
 
     def at(self, voxels: Array) -> Array:
         """Return the (n, f) features of flat indices into `core`."""
@@ -120,4 +130,4 @@ class Features:
     def predict(self, network: Network, voxels: Array) -> Array:
         """Return the network's (n, outputs) values at flat indices into `core`."""
         chunks = np.array_split(voxels, len(voxels) // CHUNK + 1)
-        return np.concatenate([network(self.at(chunk)) for chunk in chunks])
+        return np.concatenate(list(threaded(lambda chunk: network(self.at(chunk)), chunks)))

@@ -102,6 +102,7 @@ def train_votes(
         pose[:-1, -1] = rng.normal(0, 0.06 * frame, ndim)
         view = View(scans[case], pose, Variation(2 * frame, turn, calibrated), rng)
         landmarks = transform(pose, shapes[case])
+        landmarks = view.warp.follow(landmarks) if view.warp else landmarks
         known = landmarks[np.isfinite(landmarks).all(1)]
         near = REACH * spacing
         points = rng.choice(known, per_view) + rng.normal(0, near * 0.55, (per_view, ndim))

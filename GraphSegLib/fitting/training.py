@@ -130,7 +130,7 @@ def train_region(
 
     sizes, finest = [masks.size(region) for region in regions], finest_spacing(examples)
     scan_size = float(np.median([np.prod(example.grid.shape) * example.grid.voxel_size for example in examples]))
-    layouts = plan_layouts(float(np.median(sizes)), scan_size, finest)
+    layouts = plan_layouts(float(np.median(sizes)), scan_size, finest, bool(settings.calibrated))
     spacing = layouts[-1].spacing
     inner = [region.grid.to_world(np.argwhere(region.array)[:: region.array.size // 20_000 + 1]) for region in regions]
     grey = choose_grey(examples, inner, bool(settings.calibrated))
@@ -151,7 +151,7 @@ def train_region(
         passes = train_cascade(scans, truths, layouts, variation, matched.parts, settings.effort, rng, report)
         appearance = LearnedRegion(passes[0], passes[1], passes[2], matched.cells, matched.parts)
         step = float(layouts[1].spacing.min())
-        levels = (Level(0.6 * step, 1.2 * step * (4 - ndim) ** 2, 0, 60, 0.05),)
+        levels = (Level(0.6 * step, 1.2 * step * (4 - ndim) ** 2, 0, 60, 0.3),)
     region = Region(
         label, matched.cells, matched.parts, tuple(np.quantile(sizes, [0, 0.5, 1]).tolist()), matched.anchors
     )

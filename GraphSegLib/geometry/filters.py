@@ -33,6 +33,24 @@ def from_sitk(image: sitk.Image) -> Image:
     return Image(sitk.GetArrayFromImage(image), sitk_affine(image))
 
 
+class Warp:
+    """A smooth deformation: the value at x is taken from x plus the (*grid.shape, d) `offsets` there."""
+
+    def __init__(self, offsets: Array, grid: Grid) -> None:
+        self.offsets, self.grid, self.reach = offsets, grid, float(np.abs(offsets).max())
+        field = sitk.GetImageFromArray(offsets.astype(float), isVector=True)
+        place_sitk(field, grid)
+        self.transform = sitk.DisplacementFieldTransform(field)
+
+    def follow(self, points: Array) -> Array:
+        """Return where (n, d) points appear in the warped image."""
+        moved = points
+        for _ in range(6):
+            known = np.nan_to_num(moved)
+            moved = points - np.transpose([sample(Image(axis, self.grid.affine), known) for axis in np.moveaxis(self.offsets, -1, 0)])
+        return moved
+
+
 def _along_axes(array: Array, matrices: list[Array | None]) -> Array:
     """Multiply each axis by its matrix. On our small grids BLAS beats a separable filter several times over."""
     for axis, matrix in enumerate(matrices):
@@ -67,21 +85,22 @@ def _interpolation_matrix(positions: Array, length: int) -> Array:
     return np.maximum(1 - distances, 0).astype(np.float32)
 
 
-def resample(image: Image, grid: Grid) -> Array:
+def resample(image: Image, grid: Grid, warp: Warp | None = None) -> Array:
     """Interpolate linearly on `grid`, as float32. The border voxels continue outwards."""
-    image = image.crop(image.grid.box_around(grid.bounds))
+    image = image.crop(image.grid.box_around(grid.bounds + (warp.reach * np.array([[-1], [1]]) if warp else 0)))
     mapping = np.linalg.inv(image.affine) @ grid.affine
     steps = np.diag(mapping)[:-1]
-    if np.allclose(mapping[:-1, :-1], np.diag(steps), atol=1e-6):
+    if warp is None and np.allclose(mapping[:-1, :-1], np.diag(steps), atol=1e-6):
         axes = zip(mapping[:-1, -1], steps, grid.shape, image.array.shape, strict=True)
         matrices: list[Array | None] = [
             _interpolation_matrix(start + step * np.arange(n), length) for start, step, n, length in axes
         ]
         return _along_axes(image.array.astype(np.float32), matrices)
-    index_to_index = sitk.AffineTransform(mapping[-2::-1, -2::-1].ravel().tolist(), mapping[-2::-1, -1].tolist())
-    source = sitk.GetImageFromArray(image.array.astype(np.float32, copy=False))
-    size = [int(n) for n in grid.shape[::-1]]
-    return sitk.GetArrayFromImage(sitk.Resample(source, size, index_to_index, useNearestNeighborExtrapolator=True))
+    reference = sitk.Image([int(n) for n in grid.shape[::-1]], sitk.sitkUInt8)
+    place_sitk(reference, grid)
+    source = to_sitk(image.with_array(image.array.astype(np.float32, copy=False)))
+    bend = warp.transform if warp else sitk.Transform(grid.ndim, sitk.sitkIdentity)
+    return sitk.GetArrayFromImage(sitk.Resample(source, reference, bend, useNearestNeighborExtrapolator=True))
 
 
 def shrink(image: Image, spacing: ArrayLike) -> Image:

@@ -1,0 +1,31 @@
+import os
+
+# As the command line does; BLAS threads only fight our own.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+from support.datasets import write_dataset
+
+import GraphSegLib as gs
+
+
+@pytest.fixture(scope="session")
+def volumes(tmp_path_factory):
+    """Six 3D phantoms, labelled 1 in the organ."""
+    return write_dataset(tmp_path_factory.mktemp("volumes"), range(6), ndim=3, spacing=3.5, labels=[1])
+
+
+@pytest.fixture(scope="session")
+def volume_model(volumes):
+    return gs.train(volumes, label="organ", effort=0.08)
+
+
+@pytest.fixture(scope="session")
+def slices(tmp_path_factory):
+    """Eight 2D phantoms with two touching regions and named points."""
+    return write_dataset(tmp_path_factory.mktemp("slices"), range(8), labels=[1, 2], points=True)
+
+
+@pytest.fixture(scope="session")
+def slice_model(slices):
+    return gs.train(slices, label=["1=organ", "2=neighbour"], effort=0.06)

@@ -1,0 +1,65 @@
+"""One contract for every appearance model, then their parts."""
+
+import numpy as np
+import pytest
+from support.datasets import dice, write_dataset
+
+import GraphSegLib as gs
+from GraphSegLib.appearance.intensity import GreyScale, Pyramid, looks_calibrated
+from GraphSegLib.appearance.network import logistic_gradient, train_network
+from GraphSegLib.appearance.profiles import Descriptor, ProfileLevel
+from GraphSegLib.correspondence.registration import Anchors
+from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.fitting.fit import aligned_fitter
+from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.geometry.mesh import Mesh
+
+
+@pytest.mark.parametrize("appearance", ["learned", "profiles"])
+@pytest.mark.parametrize("ndim", [2, 3])
+@pytest.mark.parametrize("regions", [True, False], ids=["regions", "points"])
+def test_an_unseen_case_is_found_and_costs_least_where_it_is(tmp_path, appearance, ndim, regions):
+    spacing = {2: 1.5, 3: 4.0}[ndim]
+    dataset = write_dataset(tmp_path, range(6), ndim, spacing, labels=[1] * regions, points=not regions)
+    model = gs.train(dataset, appearance=appearance, effort=0.06)
+    phantom = make_phantom(50, ndim, spacing)
+    result = gs.segment(to_sitk(phantom.image), model)
+    if regions:
+        assert dice(result.labels == 1, phantom.labels.array == 1) > 0.93
+    else:
+        assert np.mean([np.linalg.norm(result.landmarks[name][:ndim] - at) for name, at in phantom.points.items()]) < 2 * spacing
+
+    part = model.anatomy.parts[0]
+    fitter, _ = aligned_fitter(part, phantom.image, Anchors(), None)
+    landmarks = fitter.search(0, len(part.levels)).landmarks
+    away = Mesh(landmarks, part.region.cells).normals() if regions else np.eye(ndim)[0]
+    costs = fitter.evidence.costs(len(part.levels) - 1, landmarks, np.stack([landmarks, landmarks + 12 * away], 1))
+    assert np.isfinite(costs).all()
+    assert np.mean(costs[:, 0] < costs[:, 1]) >= 0.8
+
+
+def test_the_network_learns_what_no_line_separates():
+    rng = np.random.default_rng(0)
+    features = rng.integers(-127, 128, (4000, 3)).astype(np.int8)
+    targets = ((features[:, :1] > 0) ^ (features[:, 1:2] > 0)).astype(np.float32)
+    network = train_network(features[:3000], targets[:3000], (32, 16, 1), logistic_gradient, 600, rng)
+    assert np.mean((network(features[3000:]) > 0) == targets[3000:]) > 0.96
+
+
+def test_both_ways_to_profile_energies_agree():
+    rng = np.random.default_rng(0)
+    level = ProfileLevel.learn(Descriptor.typical(1, 2), rng.random((9, 4, 8, 5)).astype(np.float32))
+    profiles = rng.random((7, 8, 5)).astype(np.float32)
+    assert np.allclose(level.cost_maps(profiles, np.arange(4)), level.distances(np.tile(profiles, (4, 1, 1, 1))), rtol=1e-3)
+
+
+def test_ct_is_calibrated_even_when_windowed_and_other_scans_are_scaled_singly():
+    image = make_phantom(0, 2).image
+    windowed, arbitrary = image.with_array(image.array.clip(-125, 275)), image.with_array((image.array + 1100.0) * 37)
+    assert [looks_calibrated(each) for each in (image, windowed, arbitrary)] == [True, True, False]
+
+    def seen(grey, image):
+        return Pyramid(grey.apply(image, np.full(2, 5.0))).image.array
+
+    assert np.array_equal(seen(GreyScale((-125, 275)), image), seen(GreyScale((-125, 275)), windowed))
+    assert np.allclose(seen(GreyScale(), image), seen(GreyScale(), arbitrary), atol=1e-3)

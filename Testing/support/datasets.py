@@ -1,0 +1,36 @@
+"""Phantom datasets on disk."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from GraphSegLib.correspondence.from_curves import Drawing
+from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.io.markups import write_drawing
+
+
+def write_image(image, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sitk.WriteImage(to_sitk(image), str(path))
+    return path
+
+
+def in_3d(points):
+    return np.pad(points, [(0, 0)] * (points.ndim - 1) + [(0, 3 - points.shape[-1])])
+
+
+def write_dataset(root, seeds, ndim=2, spacing=1.5, labels=(), points=False, turns=None):
+    for number, seed in enumerate(seeds):
+        phantom = make_phantom(seed, ndim, spacing, 0.0 if turns is None else turns[number])
+        write_image(phantom.image, root / f"images/case{seed}.nrrd")
+        if labels:
+            values = phantom.labels.array
+            write_image(phantom.labels.with_array(values * np.isin(values, labels)), root / f"labels/case{seed}.nrrd")
+        if points:
+            named = {name: in_3d(at) for name, at in phantom.points.items()}
+            write_drawing(root / f"landmarks/case{seed}.mrk.json", Drawing(named))
+    return root
+
+
+def dice(a, b):
+    return 2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b))
