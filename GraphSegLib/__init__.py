@@ -18,6 +18,7 @@ _HOMES = {
     "Model": "model",
     "load_model": "model",
     "Result": "result",
+    "Session": "segmenting",
     "segment": "segmenting",
     "segment_batch": "batch",
     "train": "training",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from .model import Model as Model
     from .model import load_model as load_model
     from .result import Result as Result
+    from .segmenting import Session as Session
     from .segmenting import segment as segment
     from .training import train as train
     from .validating import crossval as crossval

@@ -23,7 +23,11 @@ class Options:
 
     solver: str | None = None
     series: int | None = None
+    pins: Path | None = None
     formats: Formats = field(default_factory=Formats)
+
+    def key(self) -> str:
+        return repr((self.solver, self.series, self.formats, self.pins and content_digest(self.pins)))
 
 
 def case_names(inputs: Sequence[Path]) -> list[str]:
@@ -55,11 +59,18 @@ def segment_case(
     """Segment one input into `folder`, unless its result is there already. Return its report, also on failure."""
     try:
         fingerprint = hashlib.sha256(
-            repr((content_digest(source), model.digest, options, __version__)).encode()
+            repr((content_digest(source), model.digest, options.key(), __version__)).encode()
         ).hexdigest()[:32]
         if (report := finished_report(folder, fingerprint, overwrite)) is not None:
             return report | {"kept": True}
-        result = segment(source, model, solver=options.solver, series=options.series, progress=span(progress, 0, 0.85))
+        result = segment(
+            source,
+            model,
+            pins=options.pins or (),
+            solver=options.solver,
+            series=options.series,
+            progress=span(progress, 0, 0.85),
+        )
         progress(0.85, "writing")
         return write_case(result, folder, options.formats, fingerprint)
     except GraphSegError as error:
@@ -73,6 +84,7 @@ def segment_batch(
     out: PathLike,
     model: Model | PathLike | None = None,
     *,
+    pins: PathLike | None = None,
     solver: str | None = None,
     series: int | None = None,
     labels: str = "nrrd",
@@ -84,10 +96,10 @@ def segment_batch(
     inputs, out = list(dict.fromkeys(map(Path, images))), Path(out)
     if not inputs:
         raise GraphSegError("No image was given.")
-    model, options = (
-        model if isinstance(model, Model) else load_model(model),
-        Options(solver, series, Formats(labels, surface)),
-    )
+    if pins is not None and len(inputs) > 1:
+        raise GraphSegError("Pins belong to one scan; segment it on its own.")
+    model = model if isinstance(model, Model) else load_model(model)
+    options = Options(solver, series, None if pins is None else Path(pins), Formats(labels, surface))
     reports: list[dict[str, Any]] = []
     try:
         for source, name in zip(inputs, case_names(inputs), strict=True):

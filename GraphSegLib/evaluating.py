@@ -12,8 +12,8 @@ from .errors import GraphSegError
 from .evaluation import pages, plots
 from .evaluation.metrics import curve_distance, mask_scores
 from .evaluation.statistics import grouped, paired_tests, summarise
-from .geometry.filters import resample
 from .geometry.image import Array, Grid, Image
+from .geometry.masks import on_grid
 from .io import structures
 from .io.dataset import Annotation, by_case, list_cases, read_annotations, working_drawing
 from .io.files import IMAGE_SUFFIX, MARKUP_SUFFIX, PathLike, visible, whole_file, write_table, write_text
@@ -110,8 +110,8 @@ class _Outputs:
 def _painted(masks: Sequence[Image], grid: Grid) -> Array:
     painted = np.zeros(grid.shape, bool)
     for mask in masks:
-        box = grid.box_around(mask.grid.bounds)
-        painted[box] |= resample(mask, grid.window(box)) > 0.5
+        box, inside = on_grid(mask, grid)
+        painted[box] |= inside
     return painted
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .fitting.model import Anatomy
+from .fitting.model import Anatomy, Region
 from .io import archive
 from .io.files import PathLike
 from .io.graph_file import write_graph
@@ -28,6 +28,10 @@ class Model:
     def structures(self) -> dict[int, str]:
         """Each region's name by its label value."""
         return {part.region.label: part.name for part in self.anatomy.parts if part.region}
+
+    @property
+    def regions(self) -> dict[int, Region]:
+        return {part.region.label: part.region for part in self.anatomy.parts if part.region}
 
     @cached_property
     def digest(self) -> str:

@@ -17,6 +17,12 @@ MAX_THREADS = 4
 THREAD_NAME = "graphseg"
 
 
+def use_one_blas_thread() -> None:
+    """Call before importing NumPy. Our own threads share the cores; BLAS threads beside them only spin."""
+    for name in "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS":
+        os.environ.setdefault(name, "1")
+
+
 def silent(fraction: float, message: str) -> None:
     """Report nothing."""
 

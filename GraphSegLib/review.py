@@ -10,7 +10,7 @@ def review_notes(result: Result) -> list[str]:
     """Return a sentence for each reason; none for a result that looks sound."""
     notes = []
     for each in result.structures:
-        least, _, greatest = each.region.sizes
+        least, _, greatest = result.model.regions[each.label].sizes
         if each.partial and result.scan.image.ndim == 3:
             notes.append(f"The scan's edge cuts the {each.name}: its measurements are partial.")
         elif result.model.anatomy.frame is None and not least / SIZE_MARGIN < each.size < greatest * SIZE_MARGIN:

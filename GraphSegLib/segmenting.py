@@ -1,17 +1,27 @@
 """Segmenting one scan."""
 
 import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import Array
 
 from .appearance.intensity import looks_calibrated
 from .errors import GraphSegError
-from .fitting.fit import fit
 from .fitting.regions import reconcile
+from .fitting.scan_fit import ScanFit
+from .geometry.image import Array
 from .geometry.scan import Scan
 from .io.files import PathLike
 from .io.images import ScanLike, read_scan
+from .io.markups import read_points
 from .model import Model, load_model
 from .progress import Progress, silent, span
 from .result import Result
+
+PinsLike = PathLike | Mapping[str, ArrayLike] | Iterable[ArrayLike | tuple[str, ArrayLike]]
 
 
 def _check_suits(scan: Scan, model: Model) -> None:
@@ -33,25 +43,76 @@ def _check_suits(scan: Scan, model: Model) -> None:
         raise GraphSegError(f"The model needs CT in Hounsfield units, but the scan is not: {cause}.")
 
 
+class Session:
+    """One scan with its features kept warm, so that it can be refitted through pins quickly.
+
+    >>> session = Session("scan.nii.gz")
+    >>> corrected = session.result([(-20.5, 31.0, 140.2)])
+    """
+
+    def __init__(
+        self,
+        image: ScanLike,
+        model: Model | PathLike | None = None,
+        *,
+        solver: str | None = None,
+        series: int | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        self.model = model if isinstance(model, Model) else load_model(model)
+        progress(0, "reading")
+        self.scan = read_scan(image, series)
+        try:
+            _check_suits(self.scan, self.model)
+            self._fit = ScanFit(self.model.anatomy, self.scan.image, solver, span(progress, 0.1, 1))
+        except GraphSegError as error:
+            raise GraphSegError(
+                f"{image if isinstance(image, str | os.PathLike) else self.scan.name}: {error}"
+            ) from None
+
+    def result(self, pins: PinsLike = ()) -> Result:
+        """Return the result with the border through `pins`: LPS points, by name if they have one, or a markups file."""
+        fits = self._fit.pinned([(name, self._working(name, at)) for name, at in read_pins(pins)])
+        result = Result(self.scan, self.model, reconcile(fits, self.scan.image.grid))
+        if lost := [each.name for each in result.structures if each.field.array.max() <= 0]:
+            raise GraphSegError(f"{self.scan.name}: No {lost[0]} was found.")
+        return result
+
+    def cost_map(self, landmark: str) -> Image:
+        """Return the appearance cost of the named landmark around where it was found."""
+        return self._fit.cost_map(landmark)
+
+    def _working(self, name: str, position: Array) -> Array:
+        point = self.scan.from_lps(position)
+        if not self.scan.image.grid.padded(1).contains(point):
+            raise GraphSegError(
+                f"The pin {name or np.round(position, 1).tolist()} lies outside the scan {self.scan.name}."
+            )
+        return point
+
+
+def read_pins(pins: PinsLike) -> list[tuple[str, Array]]:
+    """Return each pin's name, or "", and its 3D LPS position."""
+    if isinstance(pins, str | os.PathLike):
+        return read_points(Path(pins))
+    items: Iterable[Any] = pins.items() if isinstance(pins, Mapping) else pins
+    named = [item if isinstance(item[0], str) else ("", item) for item in items]
+    points = [(name, np.asarray(at, float)) for name, at in named]
+    if any(at.shape not in ((2,), (3,)) or not np.isfinite(at).all() for _, at in points):
+        raise GraphSegError("A pin is an LPS position: three numbers, or two on a 2D image.")
+    return [(name, np.pad(at, (0, 3 - len(at)))) for name, at in points]
+
+
 def segment(
     image: ScanLike,
     model: Model | PathLike | None = None,
     *,
+    pins: PinsLike = (),
     solver: str | None = None,
     series: int | None = None,
     progress: Progress = silent,
 ) -> Result:
     """Segment an image file, a DICOM folder or a SimpleITK image; without a model, its liver."""
-    model = model if isinstance(model, Model) else load_model(model)
-    progress(0, "reading")
-    scan = read_scan(image, series)
-    try:
-        _check_suits(scan, model)
-        fits = reconcile(fit(model.anatomy, scan.image, solver, span(progress, 0.1, 1)), scan.image.grid)
-        result = Result(scan, model, fits)
-        if lost := [each.name for each in result.structures if not each.mask.array.any()]:
-            raise GraphSegError(f"No {lost[0]} was found.")
-    except GraphSegError as error:
-        raise GraphSegError(f"{image if isinstance(image, str | os.PathLike) else scan.name}: {error}") from None
+    result = Session(image, model, solver=solver, series=series, progress=progress).result(pins)
     progress(1, "done")
     return result

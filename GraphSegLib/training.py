@@ -59,14 +59,15 @@ def _example(annotation: Annotation, masks: dict[int, Image]) -> Example:
     return Example(files.name, annotation.grid, lambda: read_scan(files.image).image, masks, annotation.drawing)
 
 
-def _checked_graph(path: Path, examples: Sequence[Example], names: Sequence[str]) -> list[tuple[str, str]]:
+def _checked_graph(path: Path, examples: Sequence[Example], names: Sequence[str]) -> list[tuple[str, str]] | None:
+    """Return the file's edges; None if it only names the points, so that a graph is learned."""
     used, edges = read_graph(path)
     points = {name for example in examples for name in example.drawing.points}
     # Landmarks that training places are numbered after their structure or curve.
     numbered = {*names, *(name for example in examples for name in example.drawing.curves)}
     if unknown := [name for name in used if name not in points and name.rpartition("-")[0] not in numbered]:
         raise GraphSegError(f"{path} names {', '.join(map(repr, unknown[:5]))}, which no case has.")
-    return edges
+    return edges or None
 
 
 def open_dataset(
@@ -83,7 +84,9 @@ def open_dataset(
     if problems:
         raise GraphSegError("\n".join(problems))
     if len(annotations) < MIN_CASES:
-        raise GraphSegError(f"{root} has {len(annotations)} annotated case(s); training needs at least {MIN_CASES}.")
+        raise GraphSegError(
+            f"{root} has {len(annotations)} annotated and accepted case(s); training needs at least {MIN_CASES}."
+        )
     present, masks = structures.unify([annotation.segments for annotation in annotations])
     chosen = structures.select(present, [label] if isinstance(label, str | int) else label)
     examples = [

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import expm
 
-from ..geometry.filters import Warp, random_field, resample, smooth
+from ..geometry.filters import random_field, resample, smooth
 from ..geometry.image import Array, Grid, Image, affine_from, transform
 from .intensity import Pyramid
-
-BEND = 0.2
-GAMMA = 0.4
 
 
 def random_pose(centre: Array, turn: float, stretch: float, rng: np.random.Generator) -> Array:
@@ -19,15 +16,6 @@ def random_pose(centre: Array, turn: float, stretch: float, rng: np.random.Gener
     spin, strain = np.triu(rng.normal(0, turn, (ndim, ndim)), 1), rng.normal(0, stretch / 2, (ndim, ndim))
     matrix = expm(spin - spin.T) @ expm((strain + strain.T) / 2 + rng.normal(0, stretch) * np.eye(ndim))
     return affine_from(matrix, centre - matrix @ centre)
-
-
-def random_warp(view: Grid, size: float, strain: float, rng: np.random.Generator) -> Warp:
-    """Return a warp that bends a structure of diameter `size`, stretching it locally by about `strain`."""
-    wavelength = max(size / 2.5, float(np.ptp(view.bounds, axis=0).max()) / 16)
-    low, high = view.bounds
-    grid = Grid.covering(low - 2 * wavelength, high + 2 * wavelength, wavelength / 2)
-    fields = [smooth(random_field(grid.shape, 2, rng), 0.5) for _ in range(view.ndim)]
-    return Warp(np.stack(fields, -1) * strain * wavelength, grid)
 
 
 @dataclass(frozen=True)
@@ -54,11 +42,10 @@ class View:
         slopes = np.exp(rng.normal(0, 1.5 * strength, 6))
         knots = np.r_[0, np.cumsum(slopes)] / slopes.sum()
         if not variation.calibrated:
-            knots = knots ** np.exp(rng.normal(0, GAMMA)) * rng.uniform(0.8, 1.15) + rng.uniform(-0.08, 0.1)
+            knots = knots ** np.exp(rng.normal(0, 0.4)) * rng.uniform(0.8, 1.15) + rng.uniform(-0.08, 0.1)
         self._curve = np.interp(np.linspace(0, 6, 1024), np.arange(7), knots).astype(np.float32)
         self._noise = rng.uniform(0, 0.04) * (rng.random() < 0.5)
         self._blur = rng.uniform(0, 1) * (rng.random() < 0.3)
-        self.warp = random_warp(self.grid, variation.size, BEND * rng.random(), rng) if BEND else None
         self._shading = None
         if not variation.calibrated:
             coarse = Grid.covering(*self.grid.bounds, np.ptp(self.grid.bounds, axis=0).max() / 16)
@@ -78,7 +65,7 @@ class View:
 
     def _drawn(self, pyramid: Pyramid, grid: Grid) -> Array:
         level = pyramid.level(grid.spacing)
-        return resample(level.crop(level.grid.box_around(self._limits)).moved(self.pose), grid, self.warp)
+        return resample(level.crop(level.grid.box_around(self._limits)).moved(self.pose), grid)
 
     def _tissue(self, intensity: Array, grid: Grid) -> Array:
         return intensity

@@ -41,19 +41,29 @@ def without_strays(field: Image, parts: int) -> Image:
     return field.with_array(logits).crop(masks.bounding_box(near, 1))
 
 
+@dataclass(frozen=True)
 class Estimate:
-    """An earlier pass's log-odds `field`, with what it tells of this patient's own structure."""
+    """An earlier pass's log-odds `field`, with where this patient's structure is and what its grey values are.
 
-    def __init__(self, source: Source, field: Image) -> None:
-        self.field = field
+    `brightness` is the structure's own nearby, against which neither the patient's nor the coil's matters.
+    """
+
+    field: Image
+    centre: Array
+    extent: Array
+    median: float
+    spread: float
+    brightness: Image
+
+    @classmethod
+    def of(cls, source: Source, field: Image) -> "Estimate":
         logits, intensity = field.array, source.render(field.grid)
-        self.centre, self.extent = masks.moments(field.with_array(logits >= min(0, logits.max())))
-        low, self.median, high = np.percentile(intensity[logits >= min(2, logits.max())], [25, 50, 75]).tolist()
-        self.spread = high - low
-        # The structure's own brightness nearby, against which neither the patient's nor the coil's matters.
-        inside, sigma = probability(logits), self.extent.mean() / 2 / field.grid.spacing
-        deviation = np.clip(intensity - self.median, -self.spread, self.spread) * inside
-        self.brightness = field.with_array(self.median + smooth(deviation, sigma) / (smooth(inside, sigma) + 0.02))
+        centre, extent = masks.moments(field.with_array(logits >= min(0, logits.max())))
+        low, median, high = np.percentile(intensity[logits >= min(2, logits.max())], [25, 50, 75]).tolist()
+        inside, sigma = probability(logits), extent.mean() / 2 / field.grid.spacing
+        deviation = np.clip(intensity - median, low - high, high - low) * inside
+        brightness = field.with_array(median + smooth(deviation, sigma) / (smooth(inside, sigma) + 0.02))
+        return cls(field, centre, extent, median, high - low, brightness)
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,10 @@ def plan_layouts(structure_size: float, scan_size: float, finest: Array, calibra
     coarse = np.maximum(coarse, fine)
     middle = _spacing(np.sqrt(fine.prod() * coarse.prod()), finest)
     rows = [(coarse, LOCATE, 0.0), (middle, OUTLINE, 6.0), (fine, NARROW_BAND, 4.0)]
-    return [Layout(step, build_channels(recipe + UNCALIBRATED * (not calibrated), step), band * float(step.min())) for step, recipe, band in rows]
+    return [
+        Layout(step, build_channels(recipe + UNCALIBRATED * (not calibrated), step), band * float(step.min()))
+        for step, recipe, band in rows
+    ]
 
 
 def measure_variation(scans: Sequence[Pyramid], truths: Sequence[Pyramid], turn: float, calibrated: bool) -> Variation:
@@ -123,7 +126,7 @@ def _examples(layout: Layout, count: int, job: tuple[RegionView, Image | None, i
     rng = np.random.default_rng(seed)
     if prior is None:
         return _locator_examples(layout, view, count, rng)
-    estimate = Estimate(view, _degraded(prior, view.variation.size, rng))
+    estimate = Estimate.of(view, _degraded(prior, view.variation.size, rng))
     before, band = layout.band_around(view, estimate.field)
     weights = band * np.where(np.abs(before.array) < 4, np.float32(4), np.float32(1)) + np.float32(1e-6)
     shape = np.array(band.shape)
@@ -131,7 +134,10 @@ def _examples(layout: Layout, count: int, job: tuple[RegionView, Image | None, i
     if band.size > 2 * PATCHES * PATCH**band.ndim:
         # Features of a few patches cost a fraction of the whole grid's, and time buys more in further views.
         centres = np.transpose(np.unravel_index(_draw(weights, PATCHES, rng), band.shape))
-        boxes = [tuple(slice(max(c - PATCH // 2, 0), min(c + PATCH // 2, n)) for c, n in zip(at, shape, strict=True)) for at in centres]
+        boxes = [
+            tuple(slice(max(c - PATCH // 2, 0), min(c + PATCH // 2, n)) for c, n in zip(at, shape, strict=True))
+            for at in centres
+        ]
     drawn = []
     for box in boxes:
         core, voxels = before.grid.window(box), _draw(weights[box], count // len(boxes), rng)
@@ -143,7 +149,7 @@ def _examples(layout: Layout, count: int, job: tuple[RegionView, Image | None, i
 def _estimate(stage: Pass, parts: int, job: tuple[RegionView, Image | None]) -> Image:
     view, prior = job
     if prior is not None:
-        return without_strays(stage.refine(view, Estimate(view, prior)), parts)
+        return without_strays(stage.refine(view, Estimate.of(view, prior)), parts)
     field = stage.locate(view)
     # Far false alarms are the first pass's business; they would only waste the later ones' examples.
     near = smooth(view.truth(field.grid), 5)

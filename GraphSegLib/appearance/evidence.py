@@ -18,10 +18,13 @@ class Evidence(Protocol):
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
         """Return a first (n, d) guess at the landmarks, from anywhere in the scan."""
 
-    def costs(self, level: int, landmarks: Array, candidates: Array) -> Array:
-        """Return the (n, m) costs of (n, m, d) `candidates` around the current `landmarks`."""
+    def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
+        """Return the (k, m) costs of the landmarks `which` at (k, m, d) `candidates`, given all the current `landmarks`."""
 
 
 class RegionEvidence(Evidence, Protocol):
+    def revised(self, guess: Image) -> "RegionEvidence":
+        """Return the evidence on a part of the scan, for which a correction gives new log-odds to start from."""
+
     def narrow_band(self, mesh: Mesh) -> Image:
         """Return the log-odds of being inside, decided voxel by voxel near the fitted `mesh`."""

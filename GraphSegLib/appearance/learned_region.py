@@ -1,6 +1,6 @@
 """The `learned` appearance of a region, as the graph fit sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,21 +38,25 @@ class LearnedRegion:
     graph_share: float = 0.5
 
     def examine(self, scan: Source) -> "LearnedRegionEvidence":
-        return LearnedRegionEvidence(self, scan)
-
-
-class LearnedRegionEvidence:
-    def __init__(self, model: LearnedRegion, scan: Source) -> None:
-        self._model, self._scan = model, scan
-        field = model.locator.locate(scan)
-        for _ in range(model.outline_runs):
-            field = model.outliner.refine(scan, Estimate(scan, self._found(field)))
-        self.field = self._found(field)
+        field = self.locator.locate(scan)
+        for _ in range(self.outline_runs):
+            field = self.outliner.refine(scan, Estimate.of(scan, self._found(field)))
+        return LearnedRegionEvidence(self, scan, Estimate.of(scan, self._found(field)))
 
     def _found(self, field: Image) -> Image:
         if field.array.max() <= 0:
             raise NotFoundError
-        return without_strays(field, self._model.parts)
+        return without_strays(field, self.parts)
+
+
+class LearnedRegionEvidence:
+    def __init__(self, model: LearnedRegion, scan: Source, estimate: Estimate) -> None:
+        self._model, self._scan, self._estimate, self.field = model, scan, estimate, estimate.field
+
+    def revised(self, guess: Image) -> "LearnedRegionEvidence":
+        field = self._model.outliner.refine(self._scan, replace(self._estimate, field=guess))
+        field = guess.with_array((resample(field, guess.grid) + guess.array) / 2)
+        return LearnedRegionEvidence(self._model, self._scan, replace(self._estimate, field=field))
 
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
         """Register the mean shape to the probable region; the landmarks' costs have no long-range pull."""
@@ -62,9 +66,9 @@ class LearnedRegionEvidence:
         target = Target(border, template, density=1, view=self._scan.grid)
         return deform(place(template, target, anchors=anchors), target, REACHES, anchors).vertices
 
-    def costs(self, level: int, landmarks: Array, candidates: Array) -> Array:
+    def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
         """-log p just inside a candidate, plus -log(1 - p) just outside, along the landmark's normal."""
-        probe = Mesh(landmarks, self._model.cells).normals()[:, None] * self.field.grid.spacing.min() * 0.75
+        probe = Mesh(landmarks, self._model.cells).normals()[which, None] * self.field.grid.spacing.min() * 0.75
         inner, outer = sample(self.field, candidates - probe), sample(self.field, candidates + probe)
         costs = np.logaddexp(0, -inner) + np.logaddexp(0, outer)
         # Beyond the scan's edge the image has no say.
@@ -74,8 +78,8 @@ class LearnedRegionEvidence:
         grid = self.field.grid.padded(3)
         share = np.float32(self._model.graph_share)
         prior = (1 - share) * resample(self.field, grid) + share * mesh_odds(mesh, grid)
-        return self._model.finisher.refine(self._scan, Estimate(self._scan, Image(prior, grid.affine)))
+        return self._model.finisher.refine(self._scan, replace(self._estimate, field=Image(prior, grid.affine)))
 
     def without_graph(self) -> Image:
         """Return what the passes alone would give, to measure what the graph fit adds."""
-        return self._model.finisher.refine(self._scan, Estimate(self._scan, self.field))
+        return self._model.finisher.refine(self._scan, self._estimate)

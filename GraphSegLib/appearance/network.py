@@ -15,7 +15,8 @@ LossGradient = Callable[[Array, Array], Array]
 BATCH = 512
 LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.4
-DROPOUT = 0.0
+# Hiding this share of the features makes the network lean on none that a few cases happen to share.
+DROPOUT = 0.12
 # Keeps whitening from blowing up directions that hold only noise.
 WHITENING_FLOOR = 0.1
 
@@ -86,8 +87,7 @@ def train_network(
         rows = rng.integers(len(features), size=BATCH)
         batch = features.take(rows, 0).astype(np.float32)
         batch -= mean
-        if DROPOUT:
-            batch *= keep[(start := rng.integers(4 * BATCH)) : start + BATCH]
+        batch *= keep[(start := rng.integers(4 * BATCH)) : start + BATCH]
         values = Network(state.weights, state.biases).activations(batch @ whiten)
         error = loss_gradient(values[-1], targets.take(rows, 0))
         for layer in reversed(range(len(layers))):

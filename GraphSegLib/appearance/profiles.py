@@ -11,6 +11,7 @@ from ..correspondence.registration import Anchors
 from ..geometry.filters import smooth
 from ..geometry.image import Array, Grid, Image, lattice
 from ..geometry.mesh import Mesh
+from ..progress import threaded
 from ..shape.edges import ShapeModel
 from .cascade import SURE
 from .intensity import Source
@@ -96,19 +97,21 @@ class ProfileLevel:
         whiteners = np.linalg.inv(np.linalg.cholesky(covariances)).swapaxes(2, 3)
         return cls(descriptor, means[:, :, 0].astype(np.float32), whiteners.astype(np.float32))
 
-    def distances(self, profiles: Array, landmarks: slice = slice(None)) -> Array:
+    def distances(self, profiles: Array, landmarks: Array | slice = slice(None)) -> Array:
         """Return the (n, m) energies (Eq. 3.53) of (n, m, f, J) profiles."""
         centred = np.ascontiguousarray(profiles.transpose(0, 3, 1, 2))
         centred -= self.means[landmarks, :, None]
         whitened = centred @ self.whiteners[landmarks]
         return np.einsum("njmf,njmf->nm", whitened, whitened)
 
-    def costs(self, scan: Source, candidates: Array) -> Array:
+    def costs(self, scan: Source, candidates: Array, which: Array) -> Array:
         points = candidates.reshape(-1, candidates.shape[-1])
         image = ProfileImage(self.descriptor, scan, np.array([points.min(0), points.max(0)]))
         step = max(1, 2000 // candidates.shape[1])
         chunks = [slice(start, start + step) for start in range(0, len(candidates), step)]
-        costs = np.concatenate([self.distances(image.at(candidates[chunk]), chunk) for chunk in chunks])
+        costs = np.concatenate(
+            list(threaded(lambda chunk: self.distances(image.at(candidates[chunk]), which[chunk]), chunks))
+        )
         # Beyond the scan's edge the image has no say: a candidate there is as good as a fair match.
         seen = scan.grid.contains(candidates)
         fair = np.quantile(costs.min(1), 0.9)
@@ -165,8 +168,11 @@ class ProfileEvidence:
             total += np.where(grid.contains(places), np.minimum(nearby[grid.nearest(places)] - typical, 0), 0)
         return shape.mean + centres[smooth(total.reshape(grid.shape), 1).argmin()]
 
-    def costs(self, level: int, landmarks: Array, candidates: Array) -> Array:
-        return self._levels[level].costs(self._scan, candidates)
+    def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
+        return self._levels[level].costs(self._scan, candidates, which)
+
+    def revised(self, guess: Image) -> "ProfileEvidence":
+        return self
 
     def narrow_band(self, mesh: Mesh) -> Image:
         """Move the border by up to about a voxel, by this scan's own grey values just inside and outside it."""

@@ -102,7 +102,6 @@ def train_votes(
         pose[:-1, -1] = rng.normal(0, 0.06 * frame, ndim)
         view = View(scans[case], pose, Variation(2 * frame, turn, calibrated), rng)
         landmarks = transform(pose, shapes[case])
-        landmarks = view.warp.follow(landmarks) if view.warp else landmarks
         known = landmarks[np.isfinite(landmarks).all(1)]
         near = REACH * spacing
         points = rng.choice(known, per_view) + rng.normal(0, near * 0.55, (per_view, ndim))
@@ -180,10 +179,10 @@ class VoteEvidence:
             guess = transform(fit_pose(shape.mean, modes, "similarity", weights), shape.mean)
         return guess
 
-    def costs(self, level: int, landmarks: Array, candidates: Array) -> Array:
+    def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
         voter = self._model.voters[level]
         votes, errors = self._around(voter, landmarks) if level else self._first
-        return -2 * np.log(_density(votes, errors, candidates, voter.spacing / 2) + 1e-4)
+        return -2 * np.log(_density(votes[which], errors[which], candidates, voter.spacing / 2) + 1e-4)
 
     def _around(self, voter: Voter, landmarks: Array) -> tuple[Array, Array]:
         count, ndim = landmarks.shape

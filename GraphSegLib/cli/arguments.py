@@ -75,6 +75,7 @@ def build_parser() -> argparse.ArgumentParser:
     segment = command("segment", "segment scans; by default, the liver in CT")
     segment.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="an image file or a DICOM folder")
     segment.add_argument("-m", "--model", type=Path, metavar="MODEL.gsm", help="default: the bundled liver model")
+    segment.add_argument("--pins", type=Path, metavar="FILE.mrk.json", help="points that the border must pass through")
     segment.add_argument("--series", type=int, metavar="N", help="which volume of a DICOM folder that holds several")
     segment.add_argument("--labels-format", choices=["nrrd", "nifti"], default="nrrd", help="default: nrrd")
     segment.add_argument("--surface-format", choices=["vtp", "stl", "obj", "ply"], default="vtp", help="default: vtp")

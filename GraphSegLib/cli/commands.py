@@ -38,7 +38,7 @@ def demo(arguments: Namespace) -> int:
 
 
 def segment(arguments: Namespace) -> int:
-    options = {name: getattr(arguments, name) for name in ("solver", "series", "overwrite")}
+    options = {name: getattr(arguments, name) for name in ("pins", "solver", "series", "overwrite")}
     with progress_bar() as progress:
         formats = {"labels": arguments.labels_format, "surface": arguments.surface_format}
         reports = gs.segment_batch(

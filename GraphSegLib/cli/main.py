@@ -1,10 +1,10 @@
 """The entry point of `graphseg`."""
 
-import os
 import sys
 from collections.abc import Sequence
 
 from ..errors import GraphSegError
+from ..progress import use_one_blas_thread
 from .arguments import build_parser
 from .printing import say
 
@@ -12,9 +12,7 @@ from .printing import say
 def main(argv: Sequence[str] | None = None) -> int:
     """Return 0 if all was done, 1 if a case or the job failed; wrong usage exits with 2."""
     arguments = build_parser().parse_args(argv)
-    # Our own threads share the cores. BLAS threads beside them only spin, many times slower on a busy machine.
-    for name in "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS":
-        os.environ.setdefault(name, "1")
+    use_one_blas_thread()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
     from . import commands

@@ -1,5 +1,6 @@
 """Landmarks from named points and drawn curves: anchors, with equidistant pseudo-landmarks between (thesis 3.3.2)."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -26,6 +27,12 @@ class Drawing:
 
     points: Mapping[str, Array] = field(default_factory=dict)
     curves: Mapping[str, Curve] = field(default_factory=dict)
+
+    def matches(self, other: "Drawing") -> bool:
+        """Tell whether both have the same marks, as precisely as a file holds them."""
+        ours, theirs = ({**each.points, **{(k,): c.points for k, c in each.curves.items()}} for each in (self, other))
+        same = (at.shape == theirs[key].shape and np.allclose(at, theirs[key], 0, 1e-3) for key, at in ours.items())
+        return ours.keys() == theirs.keys() and all(same)
 
 
 def point_table(drawings: Sequence[Drawing], ndim: int) -> tuple[list[str], Array]:
@@ -106,3 +113,26 @@ def pseudo_landmarks(
                     column[case] = curves.points_at(traced[case].points, reference.closed, np.array([distance]))[0]
             columns.append(column)
     return labels, np.stack(columns, 1)
+
+
+def between_anchors(curve: Curve, points: Mapping[str, Array], template: Sequence[str]) -> dict[str, Array]:
+    """Return a closed 3D curve's anchors, and the equidistant landmarks `anchor+1`, `anchor+2`... that follow each.
+
+    Their numbers are those in `template` if it has any, so that every case gets the same landmarks.
+    """
+    # Run the same way round however the curve was drawn.
+    area = np.cross(curve.points, np.roll(curve.points, -1, 0)).sum(0)
+    line = curve.points if area[np.abs(area).argmax()] > 0 else curve.points[::-1]
+    total, named = curves.length(line, True), [name for name in points if name.rpartition("+")[0] not in template]
+    along, gaps = curves.project(line, True, np.reshape([points[name] for name in named], (-1, 3)))
+    anchors = [(along[k], named[k]) for k in np.argsort(along) if gaps[k] < ANCHOR_TOLERANCE * total]
+    if not anchors:
+        raise GraphSegError("No landmark lies on the curve; place at least one on it as an anchor.")
+    known = Counter(name.rpartition("+")[0] for name in template)
+    fixed = any(known[name] for _, name in anchors)
+    found = {}
+    for (start, name), (stop, _) in zip(anchors, [*anchors[1:], (anchors[0][0] + total, "")], strict=True):
+        steps = known[name] + 1 if fixed else max(round(LANDMARKS_PER_CURVE * (stop - start) / total), 1)
+        places = curves.points_at(line, True, np.linspace(start, stop, steps, endpoint=False))
+        found |= {f"{name}+{step}" if step else name: at for step, at in enumerate(places)}
+    return found

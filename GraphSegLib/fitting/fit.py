@@ -1,5 +1,6 @@
-"""Fitting a trained model to one scan."""
+"""Fitting one part of a model to one scan."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
@@ -7,16 +8,13 @@ import numpy as np
 
 from ..appearance.evidence import Evidence, NotFoundError, RegionEvidence
 from ..appearance.intensity import Pyramid
-from ..correspondence.from_masks import anchors_of
 from ..correspondence.registration import Anchors, unfold
-from ..errors import GraphSegError
 from ..geometry import masks
-from ..geometry.image import Array, Grid, Image, affine_from, transform
+from ..geometry.image import Array, Grid, Image, affine_from, lattice, transform
 from ..geometry.isosurface import rasterise
 from ..geometry.mesh import Mesh
 from ..geometry.pose import fit_pose
-from ..progress import Progress, share, silent
-from .model import Anatomy, Part, Region
+from .model import Part, Region
 from .search import Outcome, build_problem, solve_level
 
 # A region this much smaller than the smallest in training is a false alarm.
@@ -39,6 +37,15 @@ def frame_scaling(frame: float | None, grid: Grid) -> Array:
     return affine_from(np.eye(grid.ndim) * scale)
 
 
+@dataclass(frozen=True)
+class RegionState:
+    """A region's fitted `mesh` and log-odds `field`, and the vertices that pins hold."""
+
+    mesh: Mesh
+    field: Image
+    pinned: Anchors
+
+
 class Fitter:
     """One part on one scan. It works in the model's frame, which `pose` maps the scan to."""
 
@@ -47,81 +54,59 @@ class Fitter:
         self.anchors = anchors.moved(pose)
         self.evidence: Evidence = part.appearance.examine(Pyramid(scan.moved(pose)))
 
-    def search(self, first: int, last: int, landmarks: Array | None = None) -> Outcome:
-        """Run the levels from `first` up to `last`, from the located shape unless `landmarks` are given."""
+    def search(
+        self, levels: int | None = None, landmarks: Array | None = None, anchors: Anchors | None = None
+    ) -> Outcome:
+        """Run the first `levels`, by default all, from the located shape unless `landmarks` are given."""
+        anchors = anchors or self.anchors
         if landmarks is None:
-            landmarks = self.evidence.locate(self.part.shape, self.anchors)
-        for number in range(first, last):
-            level = self.part.levels[number]
-            problem = build_problem(self.evidence, self.part.shape, landmarks, number, level, self.anchors)
-            outcome = solve_level(problem, level, self.anchors, self.solver)
+            landmarks = self.evidence.locate(self.part.shape, anchors)
+        for number, level in enumerate(self.part.levels[:levels]):
+            problem = build_problem(self.evidence, self.part.shape, landmarks, number, level, anchors)
+            outcome = solve_level(problem, level, anchors, self.solver)
             landmarks = outcome.landmarks
         return outcome
 
-    def finish(self, outcome: Outcome) -> PartFit:
-        """Run a region's narrow-band step, and return to the scan's coordinates."""
-        back, landmarks, field = np.linalg.inv(self.pose), outcome.landmarks, None
-        if (region := self.part.region) is not None:
-            mesh = unfold(Mesh(landmarks, region.cells))
-            field = _with_topology(cast(RegionEvidence, self.evidence).narrow_band(mesh), mesh, region).moved(back)
-            landmarks = mesh.vertices
-        return PartFit(self.part, transform(back, landmarks), outcome.energies, field)
+    def narrow_band(self, landmarks: Array) -> RegionState:
+        region = cast(Region, self.part.region)
+        mesh = unfold(Mesh(landmarks, region.cells))
+        field = with_topology(cast(RegionEvidence, self.evidence).narrow_band(mesh), mesh, region, landmarks[:0])
+        return RegionState(mesh, field, Anchors())
 
 
-def _with_topology(field: Image, mesh: Mesh, region: Region) -> Image:
-    """Drop the islands and fill the cavities that the graph does not have."""
-    inside, enclosed = field.array > 0, rasterise(mesh, field.grid)
-    kept = masks.largest_parts(inside, region.parts)
+def with_topology(field: Image, mesh: Mesh, region: Region, pins: Array) -> Image:
+    """Drop the islands and fill the cavities that the graph does not have, unless one of the (k, d) `pins` is on them."""
+    if field.array.max() <= 0:
+        raise NotFoundError
+    field = field.crop(masks.bounding_box(field.array > 0, 3))
+    inside = field.array > 0
+    corners = lattice(*[np.array([-0.5, 0.5])] * field.ndim) @ field.affine[:-1, :-1].T
+    touched = field.grid.nearest(pins[:, None] + corners).ravel()
+    kept = masks.largest_parts(inside, region.parts, touched)
     if np.count_nonzero(kept) * field.grid.voxel_size < MIN_SIZE_SHARE * region.sizes[0]:
         raise NotFoundError
     gaps, sizes = masks.pieces(~kept)
-    filled = np.bincount(gaps[enclosed], minlength=len(sizes)) > 0.8 * sizes
-    filled[0] = False
-    wrong = inside != (kept | filled[gaps])
-    logits = np.where(wrong, np.where(inside, np.float32(-2), np.float32(2)), field.array)
-    return field.with_array(logits).crop(masks.bounding_box(logits > 0, 3))
+    if len(sizes) > 2:
+        filled = np.bincount(gaps[rasterise(mesh, field.grid)], minlength=len(sizes)) > 0.8 * sizes
+        filled[[0, *gaps.flat[touched]]] = False
+        kept |= filled[gaps]
+    logits = np.where(inside != kept, np.where(inside, np.float32(-2), np.float32(2)), field.array)
+    return field.with_array(logits).crop(masks.bounding_box(kept, 3))
 
 
 def aligned_fitter(part: Part, image: Image, anchors: Anchors, solver: str | None) -> tuple[Fitter, Array | None]:
-    """Return a fitter on the scan in the model's pose (3.3.3), and the landmarks if finding that pose gave some."""
+    """Return a fitter on the scan in the model's pose (3.3.3), and named points if finding that pose gave them."""
     scan = part.grey.apply(image, part.spacing)
     if part.freedom == "translation":
         return Fitter(part, scan, np.eye(image.ndim + 1), anchors, solver), None
     trials = []
     for turn in part.turns:
-        try:
+        with suppress(NotFoundError):
             fitter = Fitter(part, scan, affine_from(turn), anchors, solver)
-            trials.append((fitter.search(0, 1), fitter.pose))
-        except NotFoundError:
-            continue
+            trials.append((fitter.search(1), fitter.pose))
     if not trials:
         raise NotFoundError
     outcome, pose = min(trials, key=lambda trial: trial[0].energies.sum())
     correction = fit_pose(outcome.landmarks, part.shape.mean, part.freedom)
-    return Fitter(part, scan, correction @ pose, anchors, solver), transform(correction, outcome.landmarks)
-
-
-def fit(anatomy: Anatomy, image: Image, solver: str | None = None, progress: Progress = silent) -> list[PartFit]:
-    """Fit every part. Positions are in the image's coordinates."""
-    scaling = frame_scaling(anatomy.frame, image.grid)
-    image, back = image.moved(scaling), np.linalg.inv(scaling)
-    fits, points = [], np.zeros((0, image.ndim))
-    for number, part in enumerate(anatomy.parts):
-        report = share(progress, number, len(anatomy.parts), f"{part.name}: ")
-        anchors = Anchors() if part.region is None else anchors_of(part.region.anchors, points)
-        try:
-            report(0, "locating")
-            fitter, landmarks = aligned_fitter(part, image, anchors, solver)
-            report(0.4, "fitting the graph")
-            outcome = fitter.search(0, len(part.levels), landmarks if part.region is None else None)
-            report(0.7, "refining the border")
-            found = fitter.finish(outcome)
-        except NotFoundError:
-            raise GraphSegError(
-                f"No {part.name} was found: the scan does not show it as the training scans did."
-            ) from None
-        if part.region is None:
-            points = found.landmarks
-        field = None if found.field is None else found.field.moved(back)
-        fits.append(PartFit(part, transform(back, found.landmarks), found.costs, field))
-    return fits
+    fitter = Fitter(part, scan, correction @ pose, anchors, solver)
+    return fitter, None if part.region else transform(correction, outcome.landmarks)

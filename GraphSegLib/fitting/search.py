@@ -50,7 +50,9 @@ def build_problem(
     candidates = search_grids(posed, landmarks, level)
     if len(anchors.vertices):
         candidates[anchors.vertices] = anchors.positions[:, None]
-    costs = evidence.costs(number, landmarks, candidates)
+    costs, free = np.zeros(candidates.shape[:2]), np.setdiff1d(np.arange(len(landmarks)), anchors.vertices)
+    if len(free):
+        costs[free] = evidence.costs(number, landmarks, candidates[free], free)
     if level.candidates < costs.shape[1]:
         # Where the image cannot tell candidates apart, keep the near ones.
         remoteness = np.linalg.norm(candidates - landmarks[:, None], axis=-1) * (1e-3 / level.step)

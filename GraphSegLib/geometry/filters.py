@@ -37,18 +37,10 @@ class Warp:
     """A smooth deformation: the value at x is taken from x plus the (*grid.shape, d) `offsets` there."""
 
     def __init__(self, offsets: Array, grid: Grid) -> None:
-        self.offsets, self.grid, self.reach = offsets, grid, float(np.abs(offsets).max())
+        self.reach = float(np.abs(offsets).max())
         field = sitk.GetImageFromArray(offsets.astype(float), isVector=True)
         place_sitk(field, grid)
         self.transform = sitk.DisplacementFieldTransform(field)
-
-    def follow(self, points: Array) -> Array:
-        """Return where (n, d) points appear in the warped image."""
-        moved = points
-        for _ in range(6):
-            known = np.nan_to_num(moved)
-            moved = points - np.transpose([sample(Image(axis, self.grid.affine), known) for axis in np.moveaxis(self.offsets, -1, 0)])
-        return moved
 
 
 def _along_axes(array: Array, matrices: list[Array | None]) -> Array:

@@ -1,6 +1,7 @@
 """Binary masks: their extent, parts and distances."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from .filters import resample, shrink, smooth
@@ -22,6 +23,13 @@ def bounding_box(mask: Array, margin: int = 0) -> tuple[slice, ...]:
 def cropped(mask: Image) -> Image:
     """Return a copy of the mask's bounding box, with one empty voxel around it."""
     return mask.crop(bounding_box(mask.array)).padded(1)
+
+
+def on_grid(mask: Image, grid: Grid) -> tuple[tuple[slice, ...], Array]:
+    """Return the box of `grid` that holds the mask, and which of its voxels are inside."""
+    padded = mask.padded(1)
+    box = grid.box_around(padded.grid.bounds)
+    return box, resample(padded, grid.window(box)) > 0.5
 
 
 def size(mask: Image) -> float:
@@ -51,12 +59,15 @@ def count_parts(mask: Array) -> int:
     return int(np.count_nonzero(sizes > MIN_PART_SHARE * sizes.max()))
 
 
-def largest_parts(mask: Array, count: int) -> Array:
-    """Keep the `count` largest pieces, less any stray among them."""
+def largest_parts(mask: Array, count: int, also: ArrayLike = ()) -> Array:
+    """Keep the `count` largest pieces, less any stray among them, and `also` those at these flat indices."""
     labels, sizes = pieces(mask)
     keep = np.zeros(len(sizes), bool)
     keep[np.argsort(sizes)[-count:]] = True
-    return (keep & (sizes > MIN_PART_SHARE / 2 * sizes.max()))[labels]
+    keep &= sizes > MIN_PART_SHARE / 2 * sizes.max()
+    keep[labels.flat[np.asarray(also, int)]] = True
+    keep[0] = False
+    return keep.take(labels)
 
 
 def occupancy(mask: Image, spacing: float, margin: float = 0.0) -> Image:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .filters import resample
 from .image import Array, Grid, Image, affine_from, thinned, transform
 
 
@@ -50,6 +51,20 @@ class Scan:
         return hashlib.sha256(thinned(self.image.canonical().array, 20_000).astype(np.float32).tobytes()).hexdigest()[
             :12
         ]
+
+    def in_space(self, image: Image) -> Image:
+        """Return an image in working coordinates as a 3D one in LPS: a 2D image becomes one slice."""
+        if image.ndim == 3:
+            return image
+        in_plane = plane_embedding(self.grid) @ image.affine
+        normal = np.cross(in_plane[:3, 1], in_plane[:3, 0])
+        return Image(image.array[None], np.c_[np.r_[normal / np.linalg.norm(normal), 0], in_plane])
+
+    def from_space(self, mask: Image) -> Image:
+        """Return a 3D LPS mask in working coordinates; for a 2D scan, on the scan's pixels."""
+        if self.image.ndim == 3:
+            return mask
+        return self.image.with_array(resample(mask.padded(1), self.in_space(self.image).grid)[0] > 0.5)
 
     def to_lps(self, points: Array) -> Array:
         """Return working (..., d) points as 3D LPS."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +17,13 @@ from ..geometry.isosurface import rasterise
 from ..geometry.mesh import Mesh
 from ..geometry.scan import Scan, plane_embedding
 from ..progress import Progress, silent, threaded
-from .files import IMAGE_SUFFIX, MARKUP_SUFFIX, case_name, visible
+from .files import IMAGE_SUFFIX, MARKUP_SUFFIX, case_name, read_json, visible
 from .images import read_scan
 from .labels import Segment, read_segments
 from .markups import read_drawing
+
+STATES_FILE = "cases.json"
+ACCEPTED = "accepted"
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,16 @@ def by_case(folder: Path, suffix: re.Pattern[str], problems: list[str]) -> dict[
     return found
 
 
+def read_states(root: Path) -> dict[str, dict[str, Any]]:
+    """Return what the Annotate tab recorded of each case; nothing for a dataset made by other means."""
+    states = read_json(root / STATES_FILE) if (root / STATES_FILE).exists() else {}
+    if not isinstance(states, dict) or not all(
+        isinstance(entry, dict) and "state" in entry for entry in states.values()
+    ):
+        raise GraphSegError(f'{root / STATES_FILE} needs the form {{"case": {{"state": "accepted"}}}}.')
+    return states
+
+
 def list_cases(root: Path, label_folder: str | None, problems: list[str]) -> list[CaseFiles]:
     """Pair the files, and add to `problems` those that have no partner."""
     if not (root / "images").is_dir():
@@ -62,6 +76,16 @@ def list_cases(root: Path, label_folder: str | None, problems: list[str]) -> lis
     images = by_case(root / "images", IMAGE_SUFFIX, problems)
     labels = by_case(root / (label_folder or "labels"), IMAGE_SUFFIX, problems)
     landmarks = by_case(root / "landmarks", MARKUP_SUFFIX, problems)
+    if states := read_states(root):
+        # While a set is being annotated, cases that are untouched or not yet accepted wait.
+        waiting = {
+            name
+            for name in images
+            if states.get(name, {"state": ACCEPTED if name in labels | landmarks else ""})["state"] != ACCEPTED
+        }
+        images, labels, landmarks = (
+            {n: path for n, path in found.items() if n not in waiting} for found in (images, labels, landmarks)
+        )
     if images and not labels and not landmarks:
         raise GraphSegError(f"{root} has no annotations: it needs files in a folder named labels or landmarks.")
     problems += [

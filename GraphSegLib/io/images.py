@@ -26,7 +26,9 @@ def spatial(image: sitk.Image, source: object) -> Image:
         return from_sitk(image[(slice(None),) * 3 + (0,) * (len(size) - 3)] if len(size) > 3 else image)
 
 
-def _grey(stored: Image, source: object) -> Image:
+def grey_scan(name: str, stored: Image, modality: str = "", source: object = None) -> Scan:
+    """Return a stored image as a scan of finite grey values; errors name its `source`."""
+    source = source or name
     array = stored.array
     if array.ndim == len(stored.affine):
         if array.ndim == 4 and min(array.shape[:3]) > 1 and array.shape[3] > 1:
@@ -41,7 +43,7 @@ def _grey(stored: Image, source: object) -> Image:
         # Resampling tools write NaN outside the field of view.
         known = np.isfinite(array)
         array = np.where(known, array, array[known].min() if known.any() else 0)
-    return Image(array, stored.affine)
+    return Scan.of(name, Image(array, stored.affine), modality)
 
 
 def read_scan(source: ScanLike, series: int | None = None) -> Scan:
@@ -49,7 +51,7 @@ def read_scan(source: ScanLike, series: int | None = None) -> Scan:
     if isinstance(source, Scan):
         return source
     if isinstance(source, sitk.Image):
-        return Scan.of("scan", _grey(spatial(source, "The image"), "The image"))
+        return grey_scan("scan", spatial(source, "The image"), source="The image")
     path = Path(source)
     if path.is_dir():
         stored, modality = dicom.read_folder(path, series)
@@ -59,7 +61,7 @@ def read_scan(source: ScanLike, series: int | None = None) -> Scan:
         if path.suffix.lower() in (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff") and image.GetDimension() == 2:
             # A picture's dots per inch describe a printout, not the patient.
             stored = Image(stored.array, np.eye(3)[[1, 0, 2]])
-    return Scan.of(case_name(path), _grey(stored, path), modality)
+    return grey_scan(case_name(path), stored, modality, path)
 
 
 def content_digest(path: Path) -> str:

@@ -91,6 +91,22 @@ def read_segments(path: Path, scan: Grid | None = None) -> tuple[list[Segment], 
     return segments, layer.grid
 
 
+def pack_layers(
+    segments: Sequence[tuple[str, int, tuple[float, float, float], Image]], grid: Grid
+) -> tuple[Array, list[SegmentHeader]]:
+    """Paint (name, value, colour, mask) segments on `grid`, each in the first layer where it overlaps no other."""
+    kind = np.min_scalar_type(max((value for _, value, _, _ in segments), default=1))
+    layers, headers = [np.zeros(grid.shape, kind)], []
+    for name, value, color, mask in segments:
+        box, inside = masks.on_grid(mask, grid)
+        layer = next((number for number, taken in enumerate(layers) if not taken[box][inside].any()), len(layers))
+        if layer == len(layers):
+            layers.append(np.zeros(grid.shape, kind))
+        layers[layer][box][inside] = value
+        headers.append(SegmentHeader(value, name, layer, color))
+    return np.stack(layers, -1), headers
+
+
 def write_segmentation(path: Path, layers: Array, grid: Grid, headers: Sequence[SegmentHeader]) -> None:
     """Write (*grid.shape, layers) label values. NRRD keeps the segments' names and colours; NIfTI holds values only."""
     layered = layers.shape[-1] > 1

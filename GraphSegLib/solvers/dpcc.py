@@ -1,5 +1,7 @@
 """DP for closed contours in O(nm^2): solve the open contour, then close its best paths (thesis 4.2.1)."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from ..errors import GraphSegError
@@ -27,7 +29,7 @@ def solve(problem: Problem) -> Array:
     labels = np.zeros(count, int)
     for order, closed in paths(problem.edges, count):
         total, origins, choices = problem.costs[order[0]].astype(float), np.arange(candidates), []
-        for previous, vertex in zip(order, order[1:], strict=False):
+        for previous, vertex in pairwise(order):
             options = total[:, None] + table(previous, vertex)
             choices.append(options.argmin(0))
             total, origins = options.min(0) + problem.costs[vertex], origins[choices[-1]]

@@ -36,7 +36,10 @@ def write_slice(path, pixels, position=(0, 0, 0), **tags):
     for key, value in (defaults | PATIENT | tags).items():
         if value is not None:
             setattr(data, key, value)
-    data.file_meta.MediaStorageSOPClassUID, data.file_meta.MediaStorageSOPInstanceUID = data.SOPClassUID, data.SOPInstanceUID
+    data.file_meta.MediaStorageSOPClassUID, data.file_meta.MediaStorageSOPInstanceUID = (
+        data.SOPClassUID,
+        data.SOPInstanceUID,
+    )
     data.PixelData = (pixels - float(data.get("RescaleIntercept", 0))).astype("<u2").tobytes()
     data.preamble, data.is_little_endian, data.is_implicit_VR = bytes(128), True, False
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -51,5 +54,7 @@ def write_series(folder, image, keep=None, prefix="", **tags):
     axes = (grid.affine[:3, [2, 1]] / grid.spacing[[2, 1]]).T.ravel()
     geometry = {"PixelSpacing": grid.spacing[1:].round(6).tolist(), "ImageOrientationPatient": axes.round(8).tolist()}
     for k in range(len(image.array)) if keep is None else keep:
-        write_slice(folder / f"{prefix}{names[k]}", image.array[k], grid.to_world(np.array([k, 0, 0])), **geometry | tags)
+        write_slice(
+            folder / f"{prefix}{names[k]}", image.array[k], grid.to_world(np.array([k, 0, 0])), **geometry | tags
+        )
     return folder

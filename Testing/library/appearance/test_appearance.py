@@ -27,13 +27,18 @@ def test_an_unseen_case_is_found_and_costs_least_where_it_is(tmp_path, appearanc
     if regions:
         assert dice(result.labels == 1, phantom.labels.array == 1) > 0.93
     else:
-        assert np.mean([np.linalg.norm(result.landmarks[name][:ndim] - at) for name, at in phantom.points.items()]) < 2 * spacing
+        assert (
+            np.mean([np.linalg.norm(result.landmarks[name][:ndim] - at) for name, at in phantom.points.items()])
+            < 2 * spacing
+        )
 
     part = model.anatomy.parts[0]
     fitter, _ = aligned_fitter(part, phantom.image, Anchors(), None)
-    landmarks = fitter.search(0, len(part.levels)).landmarks
+    landmarks = fitter.search().landmarks
     away = Mesh(landmarks, part.region.cells).normals() if regions else np.eye(ndim)[0]
-    costs = fitter.evidence.costs(len(part.levels) - 1, landmarks, np.stack([landmarks, landmarks + 12 * away], 1))
+    costs = fitter.evidence.costs(
+        len(part.levels) - 1, landmarks, np.stack([landmarks, landmarks + 12 * away], 1), np.arange(len(landmarks))
+    )
     assert np.isfinite(costs).all()
     assert np.mean(costs[:, 0] < costs[:, 1]) >= 0.8
 
@@ -50,7 +55,9 @@ def test_both_ways_to_profile_energies_agree():
     rng = np.random.default_rng(0)
     level = ProfileLevel.learn(Descriptor.typical(1, 2), rng.random((9, 4, 8, 5)).astype(np.float32))
     profiles = rng.random((7, 8, 5)).astype(np.float32)
-    assert np.allclose(level.cost_maps(profiles, np.arange(4)), level.distances(np.tile(profiles, (4, 1, 1, 1))), rtol=1e-3)
+    assert np.allclose(
+        level.cost_maps(profiles, np.arange(4)), level.distances(np.tile(profiles, (4, 1, 1, 1))), rtol=1e-3
+    )
 
 
 def test_ct_is_calibrated_even_when_windowed_and_other_scans_are_scaled_singly():

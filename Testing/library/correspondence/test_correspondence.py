@@ -50,7 +50,9 @@ def test_recurring_parts_and_rings_are_kept_and_strays_are_not():
     regions = []
     for k in range(4):
         ring = np.abs(np.hypot(x - 35, y - 50 - 2 * k) - 20) < 6
-        regions.append(Image(ring | (np.hypot(x - 90 - k, y - 60) < 15) | (np.hypot(x - 20 * k - 9, y - 110) < 2), grid.affine))
+        regions.append(
+            Image(ring | (np.hypot(x - 90 - k, y - 60) < 15) | (np.hypot(x - 20 * k - 9, y - 110) < 2), grid.affine)
+        )
     matched = correspond(regions)
     assert matched.parts == 2
     assert len(Mesh(matched.shapes[0], matched.cells).loops()) == 3

@@ -122,14 +122,21 @@ def test_the_graph_file_is_obeyed_and_missing_landmarks_are_tolerated(tmp_path, 
     phantom = make_phantom(50, 2, 1.5)
     result = gs.segment(to_sitk(phantom.image), model)
     assert point_error(result, phantom) < 3
-    assert {path.name for path in result.save(tmp_path / "out").iterdir()} == {"landmarks.mrk.json", "preview.png", "report.json"}
+    assert {path.name for path in result.save(tmp_path / "out").iterdir()} == {
+        "landmarks.mrk.json",
+        "preview.png",
+        "report.json",
+    }
 
 
 def drawn_curves(phantom, seed):
     organ, neighbour = (isosurface(phantom.labels.with_array(phantom.labels.array == k), 0.5) for k in (1, 2))
     outline = np.roll(curves.evenly(organ.vertices[organ.loops()[0]], True, 60), 7 * seed, 0)[:: (-1) ** seed]
     side = neighbour.vertices[neighbour.vertices[:, 0] > phantom.points["neighbour"][0] + 5]
-    return {"outline": Curve(in_3d(outline), True), "side": Curve(in_3d(side[side[:, 1].argsort()][:: 3 * (-1) ** seed]), False)}
+    return {
+        "outline": Curve(in_3d(outline), True),
+        "side": Curve(in_3d(side[side[:, 1].argsort()][:: 3 * (-1) ** seed]), False),
+    }
 
 
 def test_open_and_closed_curves_with_anchors_are_learned(tmp_path):
@@ -151,7 +158,9 @@ def test_mr_with_thick_slices_uneven_brightness_and_any_gain(tmp_path):
         thick = Grid.covering(*phantom.image.grid.bounds, [3.3, 3.3, 8])
         shading = np.exp(0.2 * random_field(thick.shape, 150 / thick.spacing, rng)) * 10 ** rng.uniform(0, 3)
         values = (resample(phantom.image, thick).clip(-150, 250) + 150) * shading
-        return Image(values, thick.affine), Image(np.uint8(resample(phantom.labels.with_array(phantom.labels.array == 1), thick) > 0.5), thick.affine)
+        return Image(values, thick.affine), Image(
+            np.uint8(resample(phantom.labels.with_array(phantom.labels.array == 1), thick) > 0.5), thick.affine
+        )
 
     for seed in range(6):
         for folder, image in zip(("images", "labels"), mr(seed), strict=True):
@@ -168,7 +177,10 @@ def test_pictures_of_another_resolution_are_scaled_to_the_training_frame(tmp_pat
     for seed in range(5):
         for folder, array in zip(("images", "labels"), picture(seed, 1.5), strict=True):
             (tmp_path / folder).mkdir(exist_ok=True)
-            sitk.WriteImage(sitk.GetImageFromArray(array if folder == "images" else np.uint8(255 * array)), str(tmp_path / f"{folder}/{seed}.png"))
+            sitk.WriteImage(
+                sitk.GetImageFromArray(array if folder == "images" else np.uint8(255 * array)),
+                str(tmp_path / f"{folder}/{seed}.png"),
+            )
     image, truth = picture(50, 0.4)
     assert dice(gs.segment(sitk.GetImageFromArray(image), gs.train(tmp_path, effort=0.05)).labels == 255, truth) > 0.95
 
@@ -182,7 +194,9 @@ def test_an_outlier_returns_to_its_neighbours():
     ring = 30 * np.c_[np.cos(np.arange(20) * np.pi / 10), np.sin(np.arange(20) * np.pi / 10)]
     edges, chosen = chain(20, True), ring.copy()
     chosen[4] += 25
-    problem = Problem(chosen[:, None], np.zeros((20, 1)), edges, ring[edges[:, 1]] - ring, np.tile(np.eye(2), (20, 1, 1)))
+    problem = Problem(
+        chosen[:, None], np.zeros((20, 1)), edges, ring[edges[:, 1]] - ring, np.tile(np.eye(2), (20, 1, 1))
+    )
     assert np.abs(settle(problem, chosen, 1.0, Anchors()) - ring).max() < 0.2
 
 

@@ -60,7 +60,11 @@ def test_shrinking_keeps_values_at_their_places():
 @pytest.mark.parametrize("orders", [(0, 0, 0), (1, 0, 2)])
 def test_smoothing_equals_scipy(orders):
     array = np.random.default_rng(0).random((9, 12, 7))
-    assert np.allclose(smooth(array, (1, 2, 0.7), orders), ndimage.gaussian_filter(array, (1, 2, 0.7), orders, mode="nearest"), atol=1e-5)
+    assert np.allclose(
+        smooth(array, (1, 2, 0.7), orders),
+        ndimage.gaussian_filter(array, (1, 2, 0.7), orders, mode="nearest"),
+        atol=1e-5,
+    )
 
 
 @pytest.mark.parametrize(("seed", "thin"), list(product(range(3), range(3))))

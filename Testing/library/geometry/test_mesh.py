@@ -15,7 +15,9 @@ from GraphSegLib.geometry.pose import align, fit_pose
 
 def ball(ndim, radius=10.0):
     grid = Grid.covering(np.full(ndim, -14.0), np.full(ndim, 14.0), 1.0)
-    return Image(radius - np.linalg.norm(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1)), axis=-1), grid.affine)
+    return Image(
+        radius - np.linalg.norm(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1)), axis=-1), grid.affine
+    )
 
 
 @pytest.mark.parametrize(("ndim", "seed"), list(product([2, 3], range(6))))
@@ -45,14 +47,21 @@ def test_the_checks_notice_holes_folds_and_crossings():
     vertices[500] = -1.3 * vertices[500]
     assert border.at(vertices).folded_cells().any()
     small = isosurface(ball(3, 3.3))
-    assert count_crossings(Mesh(np.vstack([small.vertices, small.vertices + 1.11]), np.vstack([small.cells, small.cells + len(small.vertices)])))
+    assert count_crossings(
+        Mesh(
+            np.vstack([small.vertices, small.vertices + 1.11]),
+            np.vstack([small.cells, small.cells + len(small.vertices)]),
+        )
+    )
 
 
 @pytest.mark.parametrize(("ndim", "freedom"), list(product([2, 3], ["translation", "rigid", "similarity", "affine"])))
 def test_a_pose_is_recovered_despite_missing_points(ndim, freedom):
     rng = np.random.default_rng(3)
     turn = special_ortho_group.rvs(ndim, random_state=1)
-    matrix = {"translation": np.eye(ndim), "rigid": turn, "similarity": 1.7 * turn, "affine": turn * [1, 2, 3][:ndim]}[freedom]
+    matrix = {"translation": np.eye(ndim), "rigid": turn, "similarity": 1.7 * turn, "affine": turn * [1, 2, 3][:ndim]}[
+        freedom
+    ]
     source, pose = rng.normal(size=(12, ndim)), affine_from(matrix, 5)
     target = transform(pose, source)
     target[2] = source[5] = np.nan

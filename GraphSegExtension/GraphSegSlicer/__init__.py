@@ -1,0 +1,1 @@
+"""The Slicer side of GraphSeg. Only `panels` imports Qt."""

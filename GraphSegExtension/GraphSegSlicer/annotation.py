@@ -1,0 +1,339 @@
+"""Annotating a dataset in the scene. The folder is the record: each change is written to it moments later."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+from scipy.spatial.distance import cdist
+
+from GraphSegLib import GraphSegError
+from GraphSegLib.correspondence.from_curves import between_anchors
+from GraphSegLib.geometry import graph
+from GraphSegLib.geometry.image import Array
+from GraphSegLib.io.dataset import ACCEPTED
+from GraphSegLib.io.files import PathLike
+from GraphSegLib.io.images import read_scan
+from GraphSegLib.io.labels import pack_layers, read_segments
+from GraphSegLib.io.workspace import DRAFT, Workspace
+
+from .scene import markups, segments
+from .scene.case import ROLES, CaseNodes
+from .scene.nodes import Node, Observers, Record
+from .scene.volumes import describeVolume
+from .worker.jobs import worldScan
+from .worker.messages import Findings
+from .worker.process import Later
+
+KIND = "annotation"
+SAVE_MS = {"points": 100, "labels": 1000}
+
+GRAPHS: dict[str, Callable[[Array], Array]] = {
+    "chain": lambda points: graph.chain(len(points)),
+    "closed contour": lambda points: graph.chain(len(points), closed=True),
+    "triangulate": graph.triangulation,
+    "spanning tree": lambda points: graph.spanning_tree(cdist(points, points)),
+}
+
+
+class Annotator:
+    """`workspace` is the dataset, and `case` the nodes of the open case. Positions given to methods are RAS."""
+
+    def __init__(self, scene: Any, folder: PathLike, later: Later) -> None:
+        self.workspace, self._later = Workspace(folder), later
+        self._record = Record(next(iter(Record.findNodes(scene, KIND)), None) or Record.createNode(scene, KIND))
+        self.case: CaseNodes | None = None
+        self.joining = False
+        """While true, clicking two landmarks joins or parts them."""
+        self.firstClicked: str | None = None
+        self.changed: Callable[[], None] = lambda: None
+        self.failed: Callable[[str], None] = print
+        self._observers, self._unsaved, self._quiet = Observers(), set[str](), False
+        cases, resumed = list(self.workspace.cases()), self.savedFolder(scene) == self.workspace.root
+        self._record.set("folder", str(self.workspace.root))
+        if cases:
+            self.openCase(self._record.get("case") if resumed and self._record.get("case") in cases else cases[0])
+
+    @staticmethod
+    def savedFolder(scene: Any) -> Path | None:
+        return next((Path(Record(node).get("folder")) for node in Record.findNodes(scene, KIND)), None)
+
+    def close(self, removeNodes: bool = True) -> None:
+        self.save()
+        self._observers.clear()
+        self.case = None
+        if removeNodes:
+            self._record.drop(*ROLES)
+            self._record.scene.RemoveNode(self._record.node)
+
+    @property
+    def _open(self) -> CaseNodes:
+        if self.case is None:
+            raise GraphSegError("The dataset has no case yet; add a volume first.")
+        return self.case
+
+    def addVolume(self, volume: Node, name: str | None = None) -> str:
+        """Add a volume's voxels, without any patient tag, as a new case, and open it."""
+        scan = worldScan(describeVolume(volume))
+        self.openCase(name := self.workspace.add_case(scan.in_space(scan.image), name))
+        return name
+
+    def openCase(self, name: str) -> None:
+        self.save()
+        if name not in self.workspace.cases():
+            raise GraphSegError(f"The dataset has no case {name!r}.")
+        scan, labels = read_scan(self.workspace.files("images")[name]), self.workspace.files("labels").get(name)
+        found, drawing = (
+            [] if labels is None else read_segments(labels, scan.image.grid)[0],
+            self.workspace.drawing(name),
+        )
+        self._observers.clear()
+        markups.stopPlacing()
+        self.case, self.firstClicked = CaseNodes(self._record, name, scan, found), None
+        self._record.set("case", name)
+        markups.setCurves(self._record, drawing.curves, editable=True)
+        self._reload()
+        self._watch()
+
+    def step(self, offset: int) -> None:
+        """Open the next case, or with -1 the previous one."""
+        cases = list(self.workspace.cases())
+        self.openCase(cases[(cases.index(self._open.name) + offset) % len(cases)])
+
+    def _watch(self) -> None:
+        case, observers = self._open, self._observers
+        observers.clear()
+        for node in case.points, *case.curves:
+            for event in node.PointModifiedEvent, node.PointRemovedEvent, node.PointPositionDefinedEvent:
+                observers.add(node, event, partial(self._touched, "points"))
+        observers.add(case.points.GetDisplayNode(), slicer.vtkMRMLMarkupsDisplayNode.JumpToPointEvent, self._clicked)
+        events = slicer.vtkSegmentation
+        for event in (
+            events.SourceRepresentationModified,
+            events.SegmentRemoved,
+            events.SegmentModified,
+            events.SegmentAdded,
+        ):
+            observers.add(case.segmentation, event, partial(self._touched, "labels"))
+        self._savedLabels = self._labelContent(segments.readSegments(case.segmentation))
+
+    def _touched(self, what: str) -> None:
+        if self._quiet or self.case is None:
+            return
+        if what == "points":
+            self.case.showEdges(self.workspace.edges)
+        if what not in self._unsaved:
+            self._unsaved.add(what)
+            self._later(SAVE_MS[what], partial(self._reporting, self.save))
+
+    def _reporting(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except GraphSegError as error:
+            self.failed(str(error))
+
+    def _clicked(self) -> None:
+        case = self._open
+        if self.joining and (index := case.points.GetDisplayNode().GetActiveControlPoint()) >= 0:
+            first, name = self.firstClicked, case.names()[index]
+            self.firstClicked = name if first is None else None
+            if first not in (None, name):
+                self._reporting(partial(self.toggleEdge, str(first), name))
+            self.changed()
+
+    @staticmethod
+    def _labelContent(found: Sequence[Any]) -> list[Any]:
+        return [(name, label, segments.checksum(mask)) for name, label, _, mask in found]
+
+    def save(self) -> None:
+        """Write what has changed. Changes are saved by themselves; this only does it at once."""
+        if (case := self.case) is None or not self._unsaved:
+            return
+        # Deleting a node from the scene must not delete its annotation.
+        if "points" in self._unsaved and case.points.GetScene() is not None:
+            self._savePoints(case)
+        if "labels" in self._unsaved and case.segmentation.GetScene() is not None:
+            found = segments.readSegments(case.segmentation)
+            if (content := self._labelContent(found)) != self._savedLabels:
+                layers, headers = pack_layers(found, case.grid)
+                self.workspace.save_labels(
+                    case.name, layers.reshape(*case.scan.grid.shape, -1), case.scan.grid, headers
+                )
+                self._savedLabels = content
+        self._unsaved.clear()
+        self.changed()
+
+    def _savePoints(self, case: CaseNodes) -> None:
+        node, workspace = case.points, self.workspace
+        with self._unwatched():
+            for index, key in enumerate(case.names()):
+                label = node.GetNthControlPointLabel(index).strip()
+                if not key and markups.position(node, index) is not None:
+                    automatic = not label or label in workspace.points or label.startswith(node.GetName())
+                    label = (
+                        next(name for k in count(1) if (name := f"L{k}") not in workspace.points)
+                        if automatic
+                        else label
+                    )
+                    workspace.add_points(label)
+                elif key in workspace.points and label != key and label and label not in workspace.points:
+                    workspace.rename_point(key, label)
+                elif key:
+                    label = key
+                else:
+                    continue
+                node.SetNthControlPointLabel(index, label)
+                node.SetNthControlPointDescription(index, label)
+        drawing, saved = case.drawing(), workspace.drawing(case.name)
+        if not drawing.matches(saved):
+            workspace.save_drawing(case.name, drawing)
+        if case.missing() != workspace.missing(case.name):
+            workspace.record(case.name, missing=case.missing())
+        # A point deleted in a view is only taken off this case, and waits to be placed again.
+        if not set(workspace.points) <= set(case.names()):
+            self._reload()
+
+    @contextmanager
+    def _unwatched(self) -> Iterator[None]:
+        before, self._quiet = self._quiet, True
+        try:
+            yield
+        finally:
+            self._quiet = before
+
+    def _reload(self) -> None:
+        if (case := self.case) is not None:
+            with self._unwatched():
+                case.showPoints(
+                    self.workspace.points, self.workspace.drawing(case.name).points, self.workspace.missing(case.name)
+                )
+                case.showEdges(self.workspace.edges)
+        self.changed()
+
+    def _onTemplate(self, change: Callable[[], None]) -> None:
+        self.save()
+        change()
+        self._reload()
+
+    def nextPoint(self) -> str | None:
+        """Return the first landmark that is neither placed nor marked as missing."""
+        done = {*self._open.placed(), *self._open.missing()}
+        return next((name for name in self.workspace.points if name not in done), None)
+
+    def _index(self, name: str) -> int:
+        self.save()
+        if name not in self._open.names():
+            raise GraphSegError(f"The dataset has no landmark {name!r}.")
+        return self._open.names().index(name)
+
+    def place(self, name: str, ras: Sequence[float]) -> None:
+        """Place or move a landmark, adding it to the template if it is new."""
+        if name not in self.workspace.points:
+            self.addLandmark(name)
+        self._open.points.SetNthControlPointPositionWorld(self._index(name), *map(float, ras))
+        self.save()
+
+    def unplace(self, name: str, missing: bool = False) -> None:
+        """Take a landmark off this case: to be placed again, or for good as not visible in it."""
+        node, index = self._open.points, self._index(name)
+        (node.SetNthControlPointPositionMissing if missing else node.UnsetNthControlPointPosition)(index)
+        self._unsaved.add("points")
+        self.save()
+
+    def addLandmark(self, name: str) -> None:
+        self._onTemplate(partial(self.workspace.add_points, name))
+
+    def rename(self, old: str, new: str) -> None:
+        self._onTemplate(partial(self.workspace.rename_point, old, new))
+
+    def delete(self, name: str) -> None:
+        """Delete a landmark from every case."""
+        self._onTemplate(partial(self.workspace.delete_point, name))
+
+    def toggleEdge(self, first: str, second: str) -> None:
+        self._onTemplate(partial(self.workspace.toggle_edge, first, second))
+
+    def undo(self) -> None:
+        self._onTemplate(self.workspace.undo)
+
+    def redo(self) -> None:
+        self._onTemplate(self.workspace.redo)
+
+    def connect(self, kind: str) -> None:
+        """Replace the edges by one of `GRAPHS`, over this case's placed landmarks in their order."""
+        self.save()
+        if len(placed := self._open.placed()) < 2:
+            raise GraphSegError("Place at least two landmarks first.")
+        names = list(placed)
+        edges = [(names[a], names[b]) for a, b in GRAPHS[kind](np.array(list(placed.values())))]
+        self._onTemplate(partial(self.workspace.set_edges, edges))
+
+    def addCurve(self, ras: Sequence[Sequence[float]] = ()) -> Node:
+        """Add a closed curve to the case, empty to be drawn or through these points."""
+        self.save()
+        taken = [node.GetName() for node in self._open.curves]
+        node = self._open.addCurve(next(name for k in count(1) if (name := f"outline {k}") not in taken))
+        self._watch()
+        for point in ras:
+            node.AddControlPoint(*map(float, point))
+        return node
+
+    def spreadLandmarks(self) -> None:
+        """Put equidistant landmarks on each closed curve between those that lie on it, and join them (thesis 3.3.2)."""
+        self.save()
+        case, workspace = self._open, self.workspace
+        drawing, edges = case.drawing(), list(workspace.edges)
+        if not (closed := [curve for curve in drawing.curves.values() if curve.closed]):
+            raise GraphSegError("Draw a closed curve first.")
+        placed = dict(drawing.points)
+        for curve in closed:
+            found = between_anchors(curve, drawing.points, workspace.points)
+            names, placed = list(found), placed | found
+            if new := [name for name in names if name not in workspace.points]:
+                workspace.add_points(*new)
+                edges += [(names[a], names[b]) for a, b in graph.chain(len(names), closed=True)]
+        if edges != workspace.edges:
+            workspace.set_edges(edges)
+        case.showPoints(workspace.points, placed, case.missing())
+        self.save()
+
+    def takeSegment(self, segmentation: Node, name: str) -> None:
+        """Copy the named segment of any segmentation into this case's labels."""
+        case = self._open
+        found = next((each for each in segments.readSegments(segmentation) if each[0] == name), None)
+        if found is None or not segments.onGrid(found[3], case.grid).array.any():
+            raise GraphSegError(f"The segment {name!r} is empty, or lies outside this case's image.")
+        labels = {own: label for own, label, _, _ in segments.readSegments(case.segmentation)}
+        case.setSegment(labels.get(name, max(labels.values(), default=0) + 1), name, found[2], found[3])
+        self._unsaved.add("labels")
+        self.save()
+
+    def propose(self, findings: Findings) -> None:
+        """Add a model's landmarks and segments where the case has none; nothing that is there is replaced."""
+        self.save()
+        case, workspace = self._open, self.workspace
+        points = {name: at for name, at in findings.points.items() if name not in {*case.placed(), *case.missing()}}
+        drawn = {key for name, label, _, _ in segments.readSegments(case.segmentation) for key in (name, label)}
+        outlines = [each for each in findings.outlines if not {each.name, each.label} & drawn and not case.curves]
+        if not points and not outlines:
+            raise GraphSegError("This case already has all that the model can propose.")
+        workspace.record(case.name, DRAFT)
+        workspace.add_points(*(name for name in points if name not in workspace.points))
+        case.showPoints(workspace.points, case.placed() | points, case.missing())
+        for outline in outlines:
+            case.setSegment(outline.label, outline.name, outline.color, outline.mask)
+        self._unsaved.update(SAVE_MS)
+        self.save()
+
+    def accept(self, accepted: bool = True) -> None:
+        """Mark the open case as fit to train on, or as a draft again."""
+        self.save()
+        name = self._open.name
+        if accepted and name not in self.workspace.files("labels") | self.workspace.files("landmarks"):
+            raise GraphSegError("This case has no annotation to accept yet.")
+        self.workspace.record(name, ACCEPTED if accepted else DRAFT)
+        self.changed()

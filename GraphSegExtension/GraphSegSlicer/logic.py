@@ -1,0 +1,234 @@
+"""All that the module does, on nodes and without Qt."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+
+from GraphSegLib import GraphSegError
+from GraphSegLib.geometry.image import Image
+from GraphSegLib.io.files import PathLike
+
+from .annotation import Annotator
+from .correction import Correction, volumeFor
+from .scene import models, tables, views
+from .scene.nodes import Node, Observers, Record, addNode
+from .scene.results import KIND, ResultNodes
+from .scene.volumes import addVolume
+from .worker.messages import Findings, GraphView
+from .worker.process import Callback, Later, Worker
+
+
+def _text(path: PathLike | None) -> str | None:
+    return None if path is None else str(Path(path).absolute())
+
+
+class Logic:
+    """Methods that take a `callback` wait and return their value without one.
+
+    With one they return a Job at once, and pass it to the callback when it is done. `model` is a .gsm
+    file, or None for the bundled liver model. Errors are raised, or put in the Job, as one sentence.
+    """
+
+    def __init__(self, scene: Any, later: Later) -> None:
+        self.scene, self._later = scene, later
+        # Two processes, so that a scan can be segmented while a model trains.
+        self.worker, self.trainer = Worker(later), Worker(later)
+        self.annotator: Annotator | None = None
+        self._corrections: dict[str, Correction] = {}
+        self._observers = Observers()
+        self._observers.add(scene, scene.StartCloseEvent, self._forgetScene)
+
+    def _forgetScene(self) -> None:
+        self.closeDataset(removeNodes=False)
+        for correction in self._corrections.values():
+            correction.close()
+        self._corrections.clear()
+        # The worker holds the scan in memory.
+        self.worker.cancel()
+
+    def cancel(self) -> None:
+        self.worker.cancel()
+        self.trainer.cancel()
+
+    def close(self) -> None:
+        self._observers.clear()
+        self._forgetScene()
+        self.trainer.cancel()
+
+    def results(self) -> list[ResultNodes]:
+        """Return the scene's results, the latest last, including those of a scene that was loaded."""
+        return [nodes for node in Record.findNodes(self.scene, KIND) if (nodes := ResultNodes(node)).volume is not None]
+
+    def correction(self, nodes: ResultNodes) -> Correction:
+        if nodes.node.GetID() not in self._corrections:
+            self._corrections[nodes.node.GetID()] = Correction(nodes, self.worker, self._later)
+        return self._corrections[nodes.node.GetID()]
+
+    def _find(
+        self,
+        volume: Node,
+        model: PathLike | None,
+        solver: str | None,
+        levels: Any,
+        finish: Callable[[Findings], Any],
+        callback: Callback | None,
+    ) -> Any:
+        settings = {"model": _text(model), "solver": solver, "pins": [], "levels": levels}
+        return self.worker.run(
+            "segment", lambda: {"volume": volumeFor(self.worker, volume), **settings}, finish, callback
+        )
+
+    def segment(
+        self,
+        volume: Node,
+        model: PathLike | None = None,
+        *,
+        levels: int | Sequence[float] = 5,
+        solver: str | None = None,
+        callback: Callback | None = None,
+    ) -> Any:
+        """Segment a volume into ResultNodes. `levels` is the number of axial curves, or their S coordinates."""
+
+        def finish(findings: Findings) -> ResultNodes:
+            if volume.GetScene() is None:
+                raise GraphSegError("The volume is no longer in the scene.")
+            nodes = ResultNodes.create(volume, _text(model), solver, levels)
+            self.correction(nodes).show(findings).jumpTo(findings)
+            return nodes
+
+        return self._find(volume, model, solver, levels, finish, callback)
+
+    def refit(self, nodes: ResultNodes, *, discardEdits: bool = False, callback: Callback | None = None) -> Any:
+        """Refit through the points of `nodes.pins`. Edits by hand are discarded only if that is asked for."""
+        return self.correction(nodes).refit(discardEdits, callback)
+
+    def undoPins(self, nodes: ResultNodes, *, discardEdits: bool = False, callback: Callback | None = None) -> Any:
+        return self.correction(nodes).undo(discardEdits, callback)
+
+    def setCurveLevels(
+        self, nodes: ResultNodes, levels: int | Sequence[float], callback: Callback | None = None
+    ) -> Any:
+        nodes.set("levels", levels)
+        return self.correction(nodes).update(callback)
+
+    def export(self, nodes: ResultNodes, folder: PathLike, overwrite: bool = False) -> list[Path]:
+        """Write the mask, the surface and the table, with any edits."""
+        if nodes.edited:
+            self.correction(nodes).measure()
+        return nodes.export(Path(folder), overwrite)
+
+    def loadDemo(self, callback: Callback | None = None) -> Any:
+        """Add a phantom; the value is (its volume node, a model file for it). The first time, that model is trained."""
+
+        def finish(answer: tuple[Image, str]) -> tuple[Node, str]:
+            views.showVolume(volume := addVolume(self.scene, answer[0], "GraphSeg phantom"))
+            return volume, answer[1]
+
+        folder = Path(slicer.app.temporaryPath or tempfile.gettempdir()) / "GraphSegDemo"
+        return self.worker.run("demo", lambda: {"folder": str(folder)}, finish, callback)
+
+    def openDataset(self, folder: PathLike) -> Annotator:
+        """Open a dataset for annotation, or make one."""
+        self.closeDataset()
+        self.annotator = Annotator(self.scene, folder, self._later)
+        return self.annotator
+
+    def resumeDataset(self) -> Annotator | None:
+        """Go on with the dataset and case that a loaded scene had open, if the folder is still there."""
+        folder = Annotator.savedFolder(self.scene)
+        if folder is not None and self.annotator is None and (folder / "images").is_dir():
+            self.openDataset(folder)
+        return self.annotator
+
+    def closeDataset(self, removeNodes: bool = True) -> None:
+        if self.annotator is not None:
+            self.annotator.close(removeNodes)
+            self.annotator = None
+
+    def preannotate(self, model: PathLike | None, callback: Callback | None = None) -> Any:
+        """Fill in what the open case lacks with the model's proposal. It stays a draft until it is accepted."""
+        if (annotator := self.annotator) is None or (case := annotator.case) is None:
+            raise GraphSegError("Open a dataset and a case first.")
+
+        def finish(findings: Findings) -> None:
+            if self.annotator is not annotator or annotator.case is not case:
+                raise GraphSegError("The case was closed before its pre-annotation was ready.")
+            annotator.propose(findings)
+
+        return self._find(case.volume, model, None, 0, finish, callback)
+
+    def _onDataset(
+        self, job: str, dataset: PathLike, finish: Callable[[Any], Any], callback: Callback | None, **arguments: Any
+    ) -> Any:
+        if self.annotator is not None:
+            self.annotator.save()
+        return self.trainer.run(job, lambda: {"dataset": _text(dataset), **arguments}, finish, callback)
+
+    def checkDataset(self, dataset: PathLike, labels: str | None = None, callback: Callback | None = None) -> Any:
+        """The value has the number of `cases`, the `structures` by label value, and a sentence for each of the `problems`."""
+        return self._onDataset("check", dataset, dict, callback, labels=labels)
+
+    def train(
+        self,
+        dataset: PathLike,
+        out: PathLike,
+        *,
+        overwrite: bool = False,
+        callback: Callback | None = None,
+        **options: Any,
+    ) -> Any:
+        """Train and save a model; the value is its path. `options` are those of `GraphSegLib.train`."""
+        if Path(out).exists() and not overwrite:
+            raise GraphSegError(f"{out} exists; choose another name.")
+        return self._onDataset("train", dataset, str, callback, out=_text(out), options=options)
+
+    def crossval(self, dataset: PathLike, out: PathLike, *, callback: Callback | None = None, **options: Any) -> Any:
+        """Cross-validate into the folder `out`; the value is (rows, table node, chart node)."""
+
+        def finish(rows: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], Node, Node]:
+            tables.setRows(table := addNode(self.scene, "vtkMRMLTableNode", "Cross-validation"), rows)
+            measure = next(
+                name for name in ("dice", "point_error", "curve_distance") if any(name in row for row in rows)
+            )
+            slicer.modules.plots.logic().ShowChartInLayout(chart := tables.addBarChart(self.scene, rows, measure))
+            return rows, table, chart
+
+        return self._onDataset("crossval", dataset, finish, callback, out=_text(out), options=options)
+
+    def showMeanShape(self, model: PathLike | None = None, callback: Callback | None = None) -> Any:
+        """Add each mean shape's graph, its edges coloured by how much they vary (thesis Fig. 3.7); the value is the nodes."""
+
+        def finish(graphs: list[GraphView]) -> list[Node]:
+            nodes, shown, start = [], [], 0.0
+            for graph in graphs:
+                # Each mean is about its own centre, so they stand side by side.
+                shown.append(graph.points + np.array([start - graph.points[:, 0].min(), 0, 0]))
+                start += 1.15 * np.ptp(graph.points[:, 0])
+                nodes.append(addNode(self.scene, "vtkMRMLModelNode", f"{graph.name} mean shape"))
+                models.setEdges(nodes[-1], shown[-1], graph.edges, graph.deviations, projected=False)
+            views.lookAt(self.scene, np.vstack(shown), slices=False)
+            return nodes
+
+        return self.worker.run("graphs", lambda: {"model": _text(model)}, finish, callback)
+
+    def showCostMap(
+        self, volume: Node, landmark: str, model: PathLike | None = None, callback: Callback | None = None
+    ) -> Any:
+        """Lay a landmark's appearance cost over a volume (thesis Fig. 3.12), blue where it fits; the value is the node."""
+
+        def finish(costs: Image) -> Node:
+            node = addVolume(self.scene, costs, f"{landmark} cost")
+            node.GetDisplayNode().SetAndObserveColorNodeID(models.heatColors(self.scene).GetID())
+            views.showVolume(volume)
+            slicer.util.setSliceViewerLayers(foreground=node, foregroundOpacity=0.5)
+            views.lookAt(self.scene, costs.grid.corners)
+            return node
+
+        settings = {"model": _text(model), "landmark": landmark}
+        return self.worker.run(
+            "costMap", lambda: {"volume": volumeFor(self.worker, volume), **settings}, finish, callback
+        )

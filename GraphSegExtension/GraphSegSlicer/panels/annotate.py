@@ -1,0 +1,286 @@
+"""The Annotate tab: build a training set, case by case."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import qt
+
+from GraphSegLib import GraphSegError
+
+from ..annotation import GRAPHS, Annotator
+from ..logic import Logic
+from ..scene import markups, segments
+from ..scene.case import CaseNodes
+from .common import Panel, Widget, confirm, fill, label, nodeSelector, row, setItems, table
+from .models import ModelChoice
+from .segment import openSegmentEditor
+
+SHORTCUTS = {"Next": "Alt+Right", "Previous": "Alt+Left", "Accept": "Alt+Return"}
+
+
+class AnnotatePanel(Panel):
+    def __init__(self, logic: Logic, models: ModelChoice) -> None:
+        super().__init__(logic, logic.worker)
+        self.models, self._guided = models, False
+        self._buildCases()
+        self._buildLandmarks()
+        self._buildGraph()
+        self._buildOutlines()
+        self.shortcuts = [qt.QShortcut(self.widget) for _ in SHORTCUTS]
+        for shortcut, (name, keys) in zip(self.shortcuts, SHORTCUTS.items(), strict=True):
+            # A shortcut of a visible widget works anywhere in its window, the views included.
+            shortcut.setKey(qt.QKeySequence(keys))
+            shortcut.connect("activated()", lambda name=name: self.buttons[name].click())
+        self.finishLayout()
+
+    def _caseButton(
+        self, text: str, tip: str, action: Callable[[], Any], reason: Callable[[], str | None] = lambda: None
+    ) -> Widget:
+        tip = f"{tip} ({SHORTCUTS[text]})" if text in SHORTCUTS else tip
+        return self.button(text, tip, action, lambda: self._noCase() or reason())
+
+    def _buildCases(self) -> None:
+        form = self.section("Cases")
+        self.folder, self.cases = label(), table(115)
+        self.volume = nodeSelector("vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode")
+        form.addRow(
+            row(
+                self.button("Open or create...", "Choose a dataset, or an empty folder for a new one.", self._open),
+                self.folder,
+            )
+        )
+        form.addRow(
+            row(
+                self.volume,
+                self.button("Add volume", "Copy its voxels, without patient tags.", self._add, self._cannotAdd),
+            )
+        )
+        form.addRow(self.cases)
+        form.addRow(
+            row(
+                self._caseButton("Previous", "Open the previous case.", lambda: self.annotator.step(-1)),
+                self._caseButton("Next", "Open the next case.", lambda: self.annotator.step(1)),
+                self._caseButton(
+                    "Pre-annotate", "Let the Segment tab's model fill in this case.", self._preannotate, self.busy
+                ),
+                self._caseButton("Accept", "Train on this case; click again to make it a draft.", self._accept),
+            )
+        )
+        self.buttons["Accept"].checkable = True
+        self.cases.connect(
+            "cellClicked(int,int)",
+            lambda line, _: self.attempt(lambda: self.annotator.openCase(self.cases.item(line, 0).text())),
+        )
+        self.volume.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
+
+    def _buildLandmarks(self) -> None:
+        form = self.section("Landmarks")
+        self.guide, self.points, self.name = label(), table(125), qt.QLineEdit()
+        self.name.placeholderText = "name"
+        place = self._caseButton("Place landmarks", "Click in a view to place the next landmark.", self._togglePlacing)
+        place.checkable = True
+        form.addRow(row(place, self.guide))
+        form.addRow(self.points)
+        form.addRow(
+            row(
+                self._caseButton(
+                    "Place again",
+                    "Take it off this case.",
+                    lambda: self.annotator.unplace(self._point()),
+                    self._noPoint,
+                ),
+                self._caseButton(
+                    "Missing",
+                    "It cannot be seen in this case.",
+                    lambda: self.annotator.unplace(self._point(), True),
+                    self._noPoint,
+                ),
+                self._caseButton("Delete", "Delete it from every case.", self._delete, self._noPoint),
+            )
+        )
+        add = self._caseButton(
+            "Add", "Add a landmark of this name to the set.", lambda: self.annotator.addLandmark(self.name.text.strip())
+        )
+        rename = self._caseButton(
+            "Rename",
+            "Give it this name in every case.",
+            lambda: self.annotator.rename(self._point(), self.name.text.strip()),
+            self._noPoint,
+        )
+        form.addRow(row(self.name, add, rename))
+        self.points.connect("cellClicked(int,int)", lambda line, _: self.refresh())
+
+    def _buildGraph(self) -> None:
+        form = self.section("Graph (optional: without edges, one is learned)")
+        join = self._caseButton("Join by clicking", "Click two landmarks to join or part them.", self._toggleJoining)
+        join.checkable = True
+        undo = self._caseButton(
+            "Undo",
+            "Undo a change of edges or names.",
+            lambda: self.annotator.undo(),
+            lambda: None if self.annotator.workspace.can_undo else "Nothing to undo.",
+        )
+        redo = self._caseButton(
+            "Redo",
+            "Redo it.",
+            lambda: self.annotator.redo(),
+            lambda: None if self.annotator.workspace.can_redo else "Nothing to redo.",
+        )
+        form.addRow(row(join, undo, redo))
+        form.addRow(
+            row(
+                *(
+                    self._caseButton(kind.capitalize(), "Replace the edges.", partial(self._connect, kind))
+                    for kind in GRAPHS
+                )
+            )
+        )
+        self.edges, self.ends = table(95), (qt.QComboBox(), qt.QComboBox())
+        form.addRow(self.edges)
+        toggle = self._caseButton(
+            "Join or part",
+            "Add or remove this edge.",
+            lambda: self.annotator.toggleEdge(*(end.currentText for end in self.ends)),
+        )
+        form.addRow(row(*self.ends, toggle))
+        self.edges.connect("cellClicked(int,int)", lambda line, _: self._chooseEdge(line))
+
+    def _buildOutlines(self) -> None:
+        form = self.section("Outlines")
+        form.addRow(
+            row(
+                self._caseButton("Draw closed curve", "Click around the structure; right-click to end.", self._draw),
+                self._caseButton(
+                    "Spread landmarks",
+                    "Space landmarks evenly between those on the curve.",
+                    lambda: self.annotator.spreadLandmarks(),
+                ),
+                self._caseButton(
+                    "Segment Editor",
+                    "Paint this case's labels.",
+                    lambda: openSegmentEditor(self.case.segmentation, self.case.volume),
+                ),
+            )
+        )
+        self.segmentation, self.segment = nodeSelector("vtkMRMLSegmentationNode", optional=True), qt.QComboBox()
+        take = self._caseButton(
+            "Take segment",
+            "Copy this segment into the case's labels.",
+            self._take,
+            lambda: None if self.segment.count else "To take a segment, choose its segmentation.",
+        )
+        form.addRow(row(self.segmentation, self.segment, take))
+        self.segmentation.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
+
+    @property
+    def annotator(self) -> Annotator:
+        if self.logic.annotator is None:
+            raise GraphSegError("Open or create a dataset first.")
+        return self.logic.annotator
+
+    @property
+    def case(self) -> CaseNodes:
+        if self.annotator.case is None:
+            raise GraphSegError("Add a volume to the dataset first.")
+        return self.annotator.case
+
+    def _noCase(self) -> str | None:
+        if self.logic.annotator is None:
+            return "Open or create a dataset first."
+        return "Add a volume to the dataset first." if self.annotator.case is None else None
+
+    def _cannotAdd(self) -> str | None:
+        if self.logic.annotator is None:
+            return "Open or create a dataset first."
+        node, case = self.volume.currentNode(), self.annotator.case
+        return (
+            "To add a case, load a scan and choose it here." if node is None or (case and node is case.volume) else None
+        )
+
+    def _noPoint(self) -> str | None:
+        return (
+            None
+            if 0 <= self.points.currentRow() < self.points.rowCount
+            else "Select a landmark in the list to change it."
+        )
+
+    def _point(self) -> str:
+        return str(self.points.item(self.points.currentRow(), 0).text())
+
+    def update(self) -> None:
+        annotator, source = self.logic.annotator, self.segmentation.currentNode()
+        case = annotator.case if annotator else None
+        states, names = (annotator.workspace.cases(), annotator.workspace.points) if annotator else ({}, [])
+        placed, missing = (case.placed(), case.missing()) if case else ({}, [])
+        self.folder.text = annotator.workspace.root.name if annotator else ""
+        fill(self.cases, [{"Case": name, "State": state} for name, state in states.items()])
+        fill(
+            self.points,
+            [
+                {"Landmark": n, "In this case": "placed" if n in placed else "missing" if n in missing else ""}
+                for n in names
+            ],
+        )
+        fill(self.edges, [{"From": a, "To": b} for a, b in (annotator.workspace.edges if annotator else [])])
+        for end in self.ends:
+            setItems(end, names)
+        setItems(self.segment, [each.GetName() for each in segments.segmentsOf(source)] if source else [])
+        self.buttons["Place landmarks"].checked = case is not None and markups.isPlacing(case.points)
+        self.buttons["Join by clicking"].checked = annotator is not None and annotator.joining
+        self.buttons["Accept"].checked = case is not None and states.get(case.name) == "accepted"
+        self.guide.text = ""
+        if annotator is not None and case is not None:
+            annotator.changed, annotator.failed = self.refresh, partial(self.say, error=True)
+            self.cases.selectRow(list(states).index(case.name) if case.name in states else -1)
+            following = annotator.nextPoint()
+            self.guide.text = f"Next: {following}" if following else "Each click adds a new landmark."
+            if annotator.firstClicked:
+                self.guide.text = f"Join {annotator.firstClicked} to..."
+            self._stopAtLastPoint(following)
+
+    def _stopAtLastPoint(self, following: str | None) -> None:
+        """Once the template is filled in, a stray click must not add a landmark to the whole set."""
+        if self._guided and following is None and markups.isPlacing(self.case.points):
+            markups.stopPlacing()
+            self.buttons["Place landmarks"].checked = False
+
+    def _open(self) -> None:
+        if folder := qt.QFileDialog.getExistingDirectory(None, "Open a dataset, or an empty folder"):
+            self.logic.openDataset(folder)
+
+    def _add(self) -> None:
+        self.annotator.addVolume(self.volume.currentNode())
+
+    def _preannotate(self) -> None:
+        self.logic.preannotate(
+            self.models.path, self.whenDone(lambda _: self.say("Correct the proposal, then accept it."))
+        )
+
+    def _accept(self) -> None:
+        self.annotator.accept(self.annotator.workspace.cases()[self.case.name] != "accepted")
+
+    def _togglePlacing(self) -> None:
+        self.annotator.joining, self._guided = False, self.annotator.nextPoint() is not None
+        markups.stopPlacing() if markups.isPlacing(self.case.points) else markups.startPlacing(self.case.points)
+
+    def _toggleJoining(self) -> None:
+        markups.stopPlacing()
+        self.annotator.joining, self.annotator.firstClicked = not self.annotator.joining, None
+
+    def _delete(self) -> None:
+        if confirm("Delete the selected landmark, and its edges, from every case?"):
+            self.annotator.delete(self._point())
+
+    def _connect(self, kind: str) -> None:
+        self.annotator.connect(kind)
+
+    def _chooseEdge(self, line: int) -> None:
+        for end, name in zip(self.ends, self.annotator.workspace.edges[line], strict=True):
+            end.currentIndex = self.annotator.workspace.points.index(name)
+
+    def _draw(self) -> None:
+        markups.startPlacing(self.annotator.addCurve(), persistent=False)
+
+    def _take(self) -> None:
+        self.annotator.takeSegment(self.segmentation.currentNode(), self.segment.currentText)

@@ -1,0 +1,181 @@
+"""What the tabs share: buttons that say why they are disabled, and a line for progress and errors."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import ctk
+import qt
+import slicer
+
+from GraphSegLib import GraphSegError
+from GraphSegLib.evaluation.pages import cell_text
+
+from ..logic import Logic
+from ..worker.process import Callback, Job, Worker
+
+Widget = Any
+Reason = Callable[[], str | None]
+"""Says why something cannot be done now, or nothing if it can."""
+
+
+def label(text: str = "") -> Widget:
+    widget = qt.QLabel()
+    widget.setTextFormat(qt.Qt.PlainText)
+    widget.wordWrap = True
+    widget.text = text
+    return widget
+
+
+def row(*widgets: Widget) -> Widget:
+    layout = qt.QHBoxLayout()
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout
+
+
+def nodeSelector(*classNames: str, optional: bool = False) -> Widget:
+    selector = slicer.qMRMLNodeComboBox()
+    selector.nodeTypes = list(classNames)
+    selector.addEnabled = selector.removeEnabled = False
+    selector.noneEnabled = optional
+    selector.showChildNodeTypes = False
+    selector.setMRMLScene(slicer.mrmlScene)
+    return selector
+
+
+def table(height: int) -> Widget:
+    widget = qt.QTableWidget()
+    widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
+    widget.verticalHeader().hide()
+    widget.verticalHeader().defaultSectionSize = 22
+    widget.horizontalHeader().stretchLastSection = True
+    widget.setFixedHeight(height)
+    return widget
+
+
+def fill(widget: Widget, rows: Sequence[Mapping[str, Any]]) -> None:
+    columns = list(dict.fromkeys(column for each in rows for column in each))
+    widget.rowCount, widget.columnCount = len(rows), len(columns)
+    widget.setHorizontalHeaderLabels(columns)
+    for number, each in enumerate(rows):
+        for place, column in enumerate(columns):
+            widget.setItem(number, place, qt.QTableWidgetItem(cell_text(each.get(column))))
+    widget.resizeColumnsToContents()
+
+
+def setItems(combo: Widget, items: Sequence[str]) -> None:
+    """Change a combo box's items, keeping its choice if that is still among them."""
+    if [combo.itemText(number) for number in range(combo.count)] != list(items):
+        chosen = combo.currentText
+        combo.clear()
+        combo.addItems(list(items))
+        combo.currentIndex = list(items).index(chosen) if chosen in items else min(0, len(items) - 1)
+
+
+def confirm(question: str) -> bool:
+    return bool(slicer.util.confirmYesNoDisplay(question))
+
+
+class Panel:
+    """One tab. Subclasses build their sections, then call `finishLayout`."""
+
+    def __init__(self, logic: Logic, worker: Worker) -> None:
+        self.logic, self._workers = logic, [worker, logic.worker]
+        self.widget = qt.QWidget()
+        self._layout = qt.QVBoxLayout(self.widget)
+        self.buttons: dict[str, Widget] = {}
+        self._reasons: list[tuple[Widget, str, Reason, Widget]] = []
+        self._hints: list[Widget] = []
+        self._shownJob: Job | None = None
+        self.status, self.progress = label(), qt.QProgressBar()
+        for each in dict.fromkeys(self._workers):
+            each.listeners.append(self._onWorker)
+
+    def section(self, title: str, collapsed: bool = False) -> Widget:
+        """Add a section and return its form. Beneath it stands why its buttons are disabled."""
+        box = ctk.ctkCollapsibleButton()
+        box.text = title
+        self._layout.addWidget(box)
+        layout, form = qt.QVBoxLayout(box), qt.QFormLayout()
+        layout.addLayout(form)
+        self._hints.append(label())
+        self._hints[-1].styleSheet = "font-style: italic"
+        layout.addWidget(self._hints[-1])
+        box.collapsed = collapsed
+        return form
+
+    def button(self, text: str, tip: str, action: Callable[[], Any], reason: Reason = lambda: None) -> Widget:
+        button = self.buttons[text] = qt.QPushButton(text)
+        button.connect("clicked()", lambda: self.attempt(action))
+        self._reasons.append((button, tip, reason, self._hints[-1]))
+        return button
+
+    def finishLayout(self) -> None:
+        self.cancelButton = self.buttons["Cancel"] = qt.QPushButton("Cancel")
+        self.cancelButton.connect("clicked()", self._cancel)
+        # At the top, where a long tab cannot push it out of sight.
+        self._layout.insertLayout(0, row(self.progress, self.cancelButton))
+        self._layout.insertWidget(1, self.status)
+        self._layout.addStretch(1)
+        self._onWorker()
+        self.refresh()
+
+    def _cancel(self) -> None:
+        next((worker for worker in self._workers if worker.job), self._workers[0]).cancel()
+
+    def busy(self) -> str | None:
+        return "Wait for the running job, or cancel it." if self._workers[0].job else None
+
+    def say(self, text: str, error: bool = False) -> None:
+        self.status.text = text
+        self.status.styleSheet = "color: #d1242f; font-weight: bold" if error else ""
+        self.status.visible = bool(text)
+
+    def attempt(self, action: Callable[[], Any]) -> None:
+        """Run an action of the user's; what goes wrong becomes a sentence."""
+        self.say("")
+        try:
+            action()
+        except (GraphSegError, OSError) as error:
+            self.say(str(error), error=True)
+        except Exception as error:
+            logging.getLogger(__name__).exception("GraphSeg failed")
+            self.say(f"That did not work ({type(error).__name__}: {error}).", error=True)
+        self.refresh()
+
+    def whenDone(self, use: Callable[[Any], Any] = lambda value: None) -> Callback:
+        def callback(job: Job) -> None:
+            if job.cancelled or job.error:
+                self.say(job.error or "Cancelled.", error=not job.cancelled)
+            else:
+                self.attempt(lambda: use(job.value))
+
+        return callback
+
+    def _onWorker(self) -> None:
+        job = next((worker.job for worker in self._workers if worker.job), None)
+        self.progress.visible = self.cancelButton.visible = job is not None
+        if job is not None:
+            self.progress.value = round(100 * job.fraction)
+            self.progress.format = f"%p% {job.message.replace('%', '')}"
+        if job is not self._shownJob:
+            self._shownJob = job
+            self.refresh()
+
+    def update(self) -> None:
+        """Show the present state in the widgets."""
+
+    def refresh(self) -> None:
+        self.update()
+        reasons = [reason() for _, _, reason, _ in self._reasons]
+        for (button, tip, _, _), reason in zip(self._reasons, reasons, strict=True):
+            button.enabled, button.toolTip = not reason, reason or tip
+        for hint in self._hints:
+            hint.text = next(
+                (reason for entry, reason in zip(self._reasons, reasons, strict=True) if reason and entry[3] is hint),
+                "",
+            )
+            hint.visible = bool(hint.text)

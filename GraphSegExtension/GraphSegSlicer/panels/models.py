@@ -1,0 +1,55 @@
+"""The choice of model, which the tabs share."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import qt
+
+import GraphSegLib as gs
+
+from .common import Widget
+
+SETTING = "GraphSeg/RecentModels"
+BUNDLED = "Liver in CT (bundled)"
+MAX_RECENT = 8
+
+
+class ModelChoice:
+    """`path` is the current model's file, or None for the bundled one; `combo` lists it with the recent ones."""
+
+    def __init__(self) -> None:
+        self.path: str | None = None
+        self.model = gs.load_model()
+        self.changed: list[Callable[[], None]] = []
+        self.combo: Widget = qt.QComboBox()
+        self.combo.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)
+        self._recent = [path for path in json.loads(qt.QSettings().value(SETTING) or "[]") if Path(path).is_file()]
+        self._list()
+
+    @property
+    def name(self) -> str:
+        return BUNDLED if self.path is None else Path(self.path).name
+
+    def _list(self) -> None:
+        self.combo.clear()
+        self.combo.addItems([BUNDLED, *(f"{Path(path).name} in {Path(path).parent}" for path in self._recent)])
+        self.combo.currentIndex = 0 if self.path is None else self._recent.index(self.path) + 1
+
+    def use(self, path: str | None) -> None:
+        try:
+            self.model, self.path = gs.load_model(path), path
+            if path is not None:
+                self._recent = [path, *(other for other in self._recent if other != path)][:MAX_RECENT]
+                qt.QSettings().setValue(SETTING, json.dumps(self._recent))
+        finally:
+            self._list()
+        for listener in self.changed:
+            listener()
+
+    def useListed(self, index: int) -> None:
+        self.use(self._recent[index - 1] if index else None)
+
+    def browse(self) -> None:
+        if path := qt.QFileDialog.getOpenFileName(None, "Open a model", "", "GraphSeg models (*.gsm)"):
+            self.use(path)

@@ -1,0 +1,186 @@
+"""The Segment tab: segment a volume, correct the result, and export it."""
+
+from typing import Any
+
+import qt
+import slicer
+
+from GraphSegLib import GraphSegError
+
+from ..correction import EDITED
+from ..logic import Logic
+from ..scene import markups
+from ..scene.nodes import Node
+from ..scene.results import ResultNodes
+from .common import Panel, confirm, fill, label, nodeSelector, row, table
+from .models import ModelChoice
+
+
+def openSegmentEditor(segmentation: Node, volume: Node) -> None:
+    markups.stopPlacing()
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    editor.setSegmentationNode(segmentation)
+    editor.setSourceVolumeNode(volume)
+
+
+class SegmentPanel(Panel):
+    def __init__(self, logic: Logic, models: ModelChoice) -> None:
+        super().__init__(logic, logic.worker)
+        self.models = models
+        form = self.section("Segment")
+        self.volume = nodeSelector("vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode")
+        form.addRow("Volume:", self.volume)
+        form.addRow("Model:", row(models.combo, self.button("Open...", "Use a model from a file.", models.browse)))
+        segment = self.button(
+            "Segment", "Find the model's structures in the volume.", self._segment, self._cannotSegment
+        )
+        segment.styleSheet = "font-weight: bold"
+        form.addRow(
+            row(segment, self.button("Load demo", "Load a phantom, with a model for it.", self._demo, self.busy))
+        )
+        self.card = label()
+        self.section("Model card", collapsed=True).addRow(self.card)
+
+        form = self.section("Result")
+        self.measurements, self.remark, self.levels = table(130), label(), qt.QLineEdit("5")
+        self.levels.toolTip = (
+            "A number of axial curves, such as 5; or their S coordinates in mm, such as: at 120, 135.5"
+        )
+        self.byCost = qt.QCheckBox("Colour the surface by doubt (red: look here)")
+        form.addRow(self.measurements)
+        form.addRow(self.remark)
+        form.addRow("Curve levels:", self.levels)
+        form.addRow(self.byCost)
+        form.addRow(
+            self.button(
+                "Export...",
+                "Save the mask, surface and table.",
+                self._export,
+                lambda: self._noSegments() or self.busy(),
+            )
+        )
+
+        form = self.section("Correct")
+        form.addRow(label("Put a pin where the border really is, or drag one, and the result refits through it."))
+        self.pinButton = self.button(
+            "Place pins", "Click on the true border; click here again to stop.", self._togglePins, self._noResult
+        )
+        self.pinButton.checkable = True
+        undo = self.button("Undo", "Take back the last change of pins.", self._undo, self._cannotUndo)
+        form.addRow(
+            row(
+                self.pinButton,
+                undo,
+                self.button("Segment Editor", "Edit by hand; the measurements follow.", self._edit, self._noSegments),
+            )
+        )
+
+        self.volume.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
+        models.combo.connect("activated(int)", lambda index: self.attempt(lambda: models.useListed(index)))
+        self.levels.connect("editingFinished()", lambda: self.attempt(self._setLevels))
+        self.byCost.connect("toggled(bool)", lambda checked: self.refresh())
+        models.changed.append(self.refresh)
+        self.finishLayout()
+
+    @property
+    def result(self) -> ResultNodes | None:
+        """The latest result of the chosen volume."""
+        return next((each for each in reversed(self.logic.results()) if each.volume is self.volume.currentNode()), None)
+
+    def _current(self) -> ResultNodes:
+        if (result := self.result) is None:
+            raise GraphSegError("Segment the volume first.")
+        return result
+
+    def _cannotSegment(self) -> str | None:
+        return "Load a scan, or the demo, first." if self.volume.currentNode() is None else self.busy()
+
+    def _noResult(self) -> str | None:
+        return "Segment the volume first." if self.result is None else None
+
+    def _noSegments(self) -> str | None:
+        return self._noResult() or (
+            None if self._current().segmentation else "This result has points only, no segment."
+        )
+
+    def _cannotUndo(self) -> str | None:
+        return (
+            self._noResult()
+            or self.busy()
+            or (None if len(self._current().get("pinHistory")) > 1 else "No pin to undo yet.")
+        )
+
+    def update(self) -> None:
+        result = self.result
+        self.card.text = self.models.model.describe()
+        rows = result.rows() if result else []
+        # One column a structure reads better in a narrow panel.
+        keys = [key for key in (rows[0] if rows else ()) if key not in ("Structure", "Note")]
+        fill(self.measurements, [{"": key, **{each["Structure"]: each[key] for each in rows}} for key in keys])
+        self.remark.text = rows[0]["Note"] if rows else ""
+        self.remark.styleSheet = "color: #b35900; font-weight: bold" if result and result.notes else ""
+        self.pinButton.checked = result is not None and markups.isPlacing(result.one("pins"))
+        if result is not None:
+            result.colorByCost(self.byCost.checked)
+            self.logic.correction(result).pinsMoved = lambda: self.attempt(lambda: self._refit(result))
+
+    def _chosenLevels(self) -> int | list[float]:
+        words = self.levels.text.replace(", ", " ").replace(";", " ").split()
+        try:
+            levels = (
+                [float(word.replace(",", ".")) for word in words[1:]]
+                if words[:1] == ["at"]
+                else int("".join(words) or 0)
+            )
+        except ValueError:
+            levels = -1
+        if not 0 <= (levels if isinstance(levels, int) else len(levels)) <= 50:
+            raise GraphSegError(
+                "Give the curve levels as a number up to 50, such as 5, or as S coordinates: at 120, 135.5"
+            )
+        return levels
+
+    def _segment(self) -> None:
+        self.logic.segment(
+            self.volume.currentNode(), self.models.path, levels=self._chosenLevels(), callback=self.whenDone()
+        )
+
+    def _demo(self) -> None:
+        def use(demo: Any) -> None:
+            self.volume.setCurrentNode(demo[0])
+            self.models.use(demo[1])
+            self.say("The phantom and its model are selected. Click Segment.")
+
+        self.logic.loadDemo(self.whenDone(use))
+
+    def _setLevels(self) -> None:
+        if (result := self.result) is not None and (levels := self._chosenLevels()) != result.get("levels"):
+            self.logic.setCurveLevels(result, levels, self.whenDone())
+
+    def _togglePins(self) -> None:
+        pins = self._current().pins
+        markups.stopPlacing() if markups.isPlacing(pins) else markups.startPlacing(pins)
+
+    @staticmethod
+    def _mayRefit(result: ResultNodes) -> bool:
+        return not result.edited or confirm(f"{EDITED} Refit anyway?")
+
+    def _refit(self, result: ResultNodes) -> None:
+        if self._mayRefit(result):
+            self.logic.refit(result, discardEdits=True, callback=self.whenDone())
+        else:
+            self.logic.correction(result).restorePins()
+
+    def _undo(self) -> None:
+        if self._mayRefit(result := self._current()):
+            self.logic.undoPins(result, discardEdits=True, callback=self.whenDone())
+
+    def _edit(self) -> None:
+        openSegmentEditor(self._current().segmentation, self._current().volume)
+
+    def _export(self) -> None:
+        if folder := qt.QFileDialog.getExistingDirectory(None, "Export to a folder"):
+            self.say(
+                f"Saved {', '.join(path.name for path in self.logic.export(self._current(), folder))} in {folder}."
+            )

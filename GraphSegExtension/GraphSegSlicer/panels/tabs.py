@@ -1,0 +1,65 @@
+"""The module's three tabs, kept in step with the scene."""
+
+import qt
+import slicer
+
+from ..logic import Logic
+from ..scene.nodes import Observers, nodesOfClass
+from .annotate import AnnotatePanel
+from .models import ModelChoice
+from .segment import SegmentPanel
+from .train import TrainPanel
+
+
+class Tabs:
+    def __init__(self, logic: Logic) -> None:
+        self.logic, self.models = logic, ModelChoice()
+        self.segment, self.annotate, self.train = (
+            kind(logic, self.models) for kind in (SegmentPanel, AnnotatePanel, TrainPanel)
+        )
+        self._panels = {"Segment": self.segment, "Annotate": self.annotate, "Train": self.train}
+        self.widget = qt.QTabWidget()
+        for title, panel in self._panels.items():
+            self.widget.addTab(panel.widget, title)
+        self.widget.connect("currentChanged(int)", self._onTab)
+
+        scene, self._observers = logic.scene, Observers()
+        self._observers.add(scene, scene.EndImportEvent, lambda: qt.QTimer.singleShot(0, self._resume))
+        self._observers.add(scene, scene.EndCloseEvent, self.refresh)
+        interaction = slicer.app.applicationLogic().GetInteractionNode()
+        self._observers.add(
+            interaction, interaction.InteractionModeChangedEvent, lambda: qt.QTimer.singleShot(0, self.refresh)
+        )
+        self._resume()
+
+    def refresh(self) -> None:
+        for panel in self._panels.values():
+            panel.refresh()
+
+    def _onTab(self, index: int) -> None:
+        self.refresh()
+        if index == 2:
+            self.train.enter()
+
+    def _resume(self) -> None:
+        self.annotate.attempt(self.logic.resumeDataset)
+        if results := self.logic.results():
+            self.segment.volume.setCurrentNode(results[-1].volume)
+        for result in results:
+            self.logic.correction(result)
+        self.refresh()
+
+    def enter(self) -> None:
+        """Preselect the volume that the user is looking at, and warm the worker up while they get ready."""
+        shown = [node.GetBackgroundVolumeID() for node in nodesOfClass(self.logic.scene, "vtkMRMLSliceCompositeNode")]
+        if any(shown):
+            self.segment.volume.setCurrentNodeID(next(filter(None, shown)))
+        self.segment.attempt(self.logic.worker.start)
+        self.refresh()
+
+    def exit(self) -> None:
+        if self.logic.annotator is not None:
+            self.annotate.attempt(self.logic.annotator.save)
+
+    def close(self) -> None:
+        self._observers.clear()

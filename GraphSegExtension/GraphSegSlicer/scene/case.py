@@ -1,0 +1,94 @@
+"""The nodes of the case that is being annotated."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from GraphSegLib.correspondence.from_curves import Drawing
+from GraphSegLib.geometry.image import Array
+from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.io.labels import Segment
+from GraphSegLib.structure import structure_color
+
+from . import markups, models, segments, views
+from .nodes import Node, Record, addNode
+from .volumes import addVolume
+
+ROLES = ("volume", "points", "edges", "segmentation", "curves", "openCurves")
+
+
+class CaseNodes:
+    """The `volume`, its landmarks as `points`, the graph's `edges`, a `segmentation` and any drawn `curves`."""
+
+    def __init__(self, record: Record, name: str, scan: Scan, found: Sequence[Segment]) -> None:
+        self.name, self._record = name, record
+        record.drop(*ROLES)
+        image = scan.in_space(scan.image)
+        self.grid, self.scan = image.grid, scan
+        self.volume = addVolume(record.scene, image, name)
+        record.node.AddNodeReferenceID("volume", self.volume.GetID())
+        (self.points,) = record.ensure("points", "vtkMRMLMarkupsFiducialNode", [f"{name} landmarks"])
+        (self.edges,) = record.ensure("edges", "vtkMRMLModelNode", [f"{name} graph"])
+        (self.segmentation,) = record.ensure("segmentation", "vtkMRMLSegmentationNode", [f"{name} labels"])
+        self.points.GetDisplayNode().SetGlyphScale(2.0)
+        segments.setReferenceGrid(self.segmentation, self.grid)
+        self.segmentation.GetDisplayNode().SetOpacity2DFill(0.25)
+        for number, segment in enumerate(found):
+            mask = scan.in_space(segment.mask)
+            self.setSegment(segment.value, segment.name or str(segment.value), structure_color(number), mask)
+        views.showVolume(self.volume)
+        views.lookAt(record.scene, self.grid.corners)
+
+    def setSegment(self, label: int, name: str, color: tuple[float, ...], mask: Any) -> None:
+        segments.setSegment(self.segmentation, label, name, color, segments.onGrid(mask, self.grid), self.grid)
+
+    @property
+    def curves(self) -> list[Node]:
+        return self._record.many("curves") + self._record.many("openCurves")
+
+    def addCurve(self, name: str) -> Node:
+        node = addNode(self._record.scene, "vtkMRMLMarkupsClosedCurveNode", name)
+        node.SetName(name)
+        node.SetCurveTypeToLinear()
+        node.GetDisplayNode().SetPropertiesLabelVisibility(False)
+        node.GetDisplayNode().SetGlyphScale(1.2)
+        node.GetDisplayNode().SetSelectedColor(1.0, 0.85, 0.2)
+        self._record.node.AddNodeReferenceID("curves", node.GetID())
+        return node
+
+    def names(self) -> list[str]:
+        """Return the template name of each control point; it is empty for a point that was just added."""
+        return [self.points.GetNthControlPointDescription(k) for k in range(self.points.GetNumberOfControlPoints())]
+
+    def placed(self) -> dict[str, Array]:
+        return {
+            key: at
+            for k, key in enumerate(self.names())
+            if key and (at := markups.position(self.points, k)) is not None
+        }
+
+    def missing(self) -> list[str]:
+        return [
+            key
+            for k, key in enumerate(self.names())
+            if self.points.GetNthControlPointPositionStatus(k) == self.points.PositionMissing
+        ]
+
+    def drawing(self) -> Drawing:
+        curves = {node.GetName(): markups.readCurve(node) for node in self.curves}
+        return Drawing(
+            self.placed(), {name: curve for name, curve in curves.items() if len(curve.points) > 1 + curve.closed}
+        )
+
+    def showPoints(self, template: Sequence[str], placed: Any, missing: Sequence[str]) -> None:
+        markups.setPoints(self.points, [(name, placed.get(name)) for name in template])
+        for index, name in enumerate(template):
+            if name in missing and name not in placed:
+                self.points.SetNthControlPointPositionMissing(index)
+
+    def showEdges(self, edges: Sequence[tuple[str, str]]) -> None:
+        placed = self.placed()
+        numbers = {name: number for number, name in enumerate(placed)}
+        pairs = [(numbers[a], numbers[b]) for a, b in edges if a in placed and b in placed]
+        models.setEdges(self.edges, np.array(list(placed.values())), np.array(pairs, int))

@@ -1,0 +1,68 @@
+"""The worker's end: it runs one job after another until Slicer, or its folder, is gone."""
+
+import os
+import shutil
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from GraphSegLib import GraphSegError
+from GraphSegLib.progress import use_one_blas_thread
+
+from . import mailbox
+
+
+def _isRunning(process: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import _winapi
+
+            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, process)
+            running = _winapi.WaitForSingleObject(handle, 0) == _winapi.WAIT_TIMEOUT
+            _winapi.CloseHandle(handle)
+            return running
+        os.kill(process, 0)
+    except OSError:
+        return False
+    return True
+
+
+def _watch(folder: Path, slicer: int) -> None:
+    """Leave neither a process nor a copy of a scan behind, even if Slicer crashes."""
+    while (folder / "alive").exists() and _isRunning(slicer):
+        time.sleep(0.1)
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
+
+
+def serve() -> None:
+    folder = Path(sys.argv[1])
+    (folder / "alive").touch()
+    threading.Thread(target=_watch, args=(folder, int(sys.argv[2])), daemon=True).start()
+    use_one_blas_thread()
+    from .jobs import Jobs
+
+    def progress(fraction: float, message: str) -> None:
+        # On Windows this fails while Slicer reads the last report; the next will do.
+        with suppress(OSError):
+            mailbox.post(folder, "progress", (fraction, message))
+
+    jobs = Jobs(progress)
+    while True:
+        if (request := mailbox.collect(folder, "request")) is None:
+            time.sleep(0.01)
+            continue
+        answer: dict[str, Any]
+        try:
+            answer = {"value": getattr(jobs, request[0])(**request[1])}
+        except Exception as error:
+            text = (
+                str(error) if isinstance(error, GraphSegError) else f"The job failed ({type(error).__name__}: {error})."
+            )
+            answer = {"error": text, "trace": traceback.format_exc()}
+        (folder / "progress").unlink(missing_ok=True)
+        mailbox.post(folder, "answer", answer)
