@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import Array
+from numpy.typing import ArrayLike
 
 from .appearance.intensity import looks_calibrated
 from .errors import GraphSegError
 from .fitting.regions import reconcile
 from .fitting.scan_fit import ScanFit
-from .geometry.image import Array
+from .geometry.image import Array, Image
 from .geometry.scan import Scan
 from .io.files import PathLike
 from .io.images import ScanLike, read_scan

@@ -45,6 +45,7 @@ class Annotator:
 
     def __init__(self, scene: Any, folder: PathLike, later: Later) -> None:
         self.workspace, self._later = Workspace(folder), later
+        resumed = self.savedFolder(scene) == self.workspace.root
         self._record = Record(next(iter(Record.findNodes(scene, KIND)), None) or Record.createNode(scene, KIND))
         self.case: CaseNodes | None = None
         self.joining = False
@@ -53,7 +54,7 @@ class Annotator:
         self.changed: Callable[[], None] = lambda: None
         self.failed: Callable[[str], None] = print
         self._observers, self._unsaved, self._quiet = Observers(), set[str](), False
-        cases, resumed = list(self.workspace.cases()), self.savedFolder(scene) == self.workspace.root
+        cases = list(self.workspace.cases())
         self._record.set("folder", str(self.workspace.root))
         if cases:
             self.openCase(self._record.get("case") if resumed and self._record.get("case") in cases else cases[0])
@@ -111,13 +112,7 @@ class Annotator:
             for event in node.PointModifiedEvent, node.PointRemovedEvent, node.PointPositionDefinedEvent:
                 observers.add(node, event, partial(self._touched, "points"))
         observers.add(case.points.GetDisplayNode(), slicer.vtkMRMLMarkupsDisplayNode.JumpToPointEvent, self._clicked)
-        events = slicer.vtkSegmentation
-        for event in (
-            events.SourceRepresentationModified,
-            events.SegmentRemoved,
-            events.SegmentModified,
-            events.SegmentAdded,
-        ):
+        for event in segments.CHANGE_EVENTS:
             observers.add(case.segmentation, event, partial(self._touched, "labels"))
         self._savedLabels = self._labelContent(segments.readSegments(case.segmentation))
 

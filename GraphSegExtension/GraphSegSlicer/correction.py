@@ -37,14 +37,18 @@ class Correction:
         self.nodes, self._worker, self._later = nodes, worker, later
         self.pinsMoved: Callable[[], None] = lambda: None
         self._observers = Observers()
-        self._quiet, self._edits, self._measured = False, 0, 0
+        self._quiet, self._touched, self._stale = False, False, False
+        self._strokes = 0
         self.watch()
+        # The scene may have been saved before its last edit was noticed.
+        if nodes.segmentation is not None:
+            self._onChange()
 
     def watch(self) -> None:
         self._observers.clear()
         if (segmentation := self.nodes.segmentation) is not None:
-            for event in slicer.vtkSegmentation.SourceRepresentationModified, slicer.vtkSegmentation.SegmentRemoved:
-                self._observers.add(segmentation, event, self._onEdit)
+            for event in segments.CHANGE_EVENTS:
+                self._observers.add(segmentation, event, self._onChange)
         pins = self.nodes.pins
         for event in pins.PointPositionDefinedEvent, pins.PointEndInteractionEvent, pins.PointRemovedEvent:
             self._observers.add(pins, event, lambda: self._quiet or self._later(0, self._onPins))
@@ -60,22 +64,32 @@ class Correction:
         if not self._quiet and self._pins() != self.nodes.get("pinHistory")[-1]:
             self.pinsMoved()
 
-    def _onEdit(self) -> None:
-        scene = self.nodes.scene
-        if self._quiet or scene.IsBatchProcessing() or self.nodes.get("content") == self._content():
-            return
-        self.nodes.set("edited", True)
-        edit = self._edits = self._edits + 1
-        self._later(
-            PAUSE_MS,
-            lambda: self.measure(_ignore) if self._measured < edit == self._edits and not self._quiet else None,
-        )
+    def _onChange(self) -> None:
+        if not self._quiet:
+            self._touched = True
+            stroke = self._strokes = self._strokes + 1
+            self._later(PAUSE_MS, lambda: self._follow() if stroke == self._strokes and not self._quiet else None)
 
-    def _content(self) -> list[Any]:
-        """Return a checksum of the segments: saving a scene repacks them, which is no edit."""
-        return [
-            [label, segments.checksum(mask)] for _, label, _, mask in segments.readSegments(self.nodes.segmentation)
-        ]
+    def _follow(self) -> None:
+        if self.isEdited() and self._stale:
+            self.measure(_ignore)
+
+    def _noticeEdit(self) -> bool:
+        """Tell whether the segments' voxels have changed since this was last asked."""
+        touched, self._touched = self._touched, False
+        if not touched or self.nodes.segmentation is None:
+            return False
+        content = [[label, segments.checksum(mask)] for _, label, _, mask in segments.readSegments(self.nodes.segmentation)]
+        if content == self.nodes.get("content"):
+            return False
+        self.nodes.set("content", content)
+        self.nodes.set("edited", True)
+        self._stale = True
+        return True
+
+    def isEdited(self) -> bool:
+        self._noticeEdit()
+        return bool(self.nodes.edited)
 
     def show(self, findings: Findings) -> ResultNodes:
         if self.nodes.node.GetScene() is None or self.nodes.volume is None:
@@ -93,9 +107,11 @@ class Correction:
         return self.nodes
 
     def refit(self, discardEdits: bool = False, callback: Callback | None = None) -> Any:
-        nodes, edits, used = self.nodes, self._edits, []
-        if nodes.edited and not discardEdits:
+        nodes, used = self.nodes, list[list[Any]]()
+        if self.isEdited() and not discardEdits:
             raise GraphSegError(EDITED)
+
+        edits = nodes.get("content") if nodes.edited else None
 
         def arguments() -> dict[str, Any]:
             used.extend(self._pins())
@@ -103,9 +119,9 @@ class Correction:
             return {"volume": volumeFor(self._worker, nodes.volume), "pins": [tuple(pin) for pin in used], **settings}
 
         def finish(findings: Findings) -> ResultNodes:
-            if self._edits != edits:
+            if self.isEdited() and nodes.get("content") != edits:
                 raise GraphSegError(EDITED)
-            self._measured = self._edits
+            self._stale = False
             nodes.set("edited", False)
             if used != (history := nodes.get("pinHistory"))[-1]:
                 nodes.set("pinHistory", [*history[-50:], used])
@@ -118,7 +134,7 @@ class Correction:
         markups.setPoints(self.nodes.pins, self.nodes.get("pinHistory")[-1])
 
     def undo(self, discardEdits: bool = False, callback: Callback | None = None) -> Any:
-        if self.nodes.edited and not discardEdits:
+        if self.isEdited() and not discardEdits:
             raise GraphSegError(EDITED)
         if len(history := self.nodes.get("pinHistory")) < 2:
             raise GraphSegError("There is no change of pins to undo.")
@@ -128,7 +144,7 @@ class Correction:
 
     def measure(self, callback: Callback | None = None) -> Any:
         """Make surfaces, curves and table follow the segments as they are now."""
-        self._measured = self._edits
+        self._stale = False
 
         def arguments() -> dict[str, Any]:
             masks = [(name, label, mask) for name, label, _, mask in segments.readSegments(self.nodes.segmentation)]
@@ -142,7 +158,7 @@ class Correction:
 
     def update(self, callback: Callback | None = None) -> Any:
         """Draw the result again with its present settings, keeping any edits."""
-        return self.measure(callback) if self.nodes.edited else self.refit(callback=callback)
+        return self.measure(callback) if self.isEdited() else self.refit(callback=callback)
 
 
 def _ignore(job: Job) -> None:

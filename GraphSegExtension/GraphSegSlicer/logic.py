@@ -56,6 +56,8 @@ class Logic:
 
     def close(self) -> None:
         self._observers.clear()
+        self.worker.listeners.clear()
+        self.trainer.listeners.clear()
         self._forgetScene()
         self.trainer.cancel()
 
@@ -117,7 +119,7 @@ class Logic:
 
     def export(self, nodes: ResultNodes, folder: PathLike, overwrite: bool = False) -> list[Path]:
         """Write the mask, the surface and the table, with any edits."""
-        if nodes.edited:
+        if self.correction(nodes).isEdited():
             self.correction(nodes).measure()
         return nodes.export(Path(folder), overwrite)
 

@@ -14,6 +14,7 @@ from .cascade import SURE, Estimate, Pass, without_strays
 from .evidence import NotFoundError
 from .intensity import Source
 
+MIX = 0.5
 REACHES = (8, 5, 3, 2, 1.4, 1, 0.7, 0.5)
 
 
@@ -55,7 +56,7 @@ class LearnedRegionEvidence:
 
     def revised(self, guess: Image) -> "LearnedRegionEvidence":
         field = self._model.outliner.refine(self._scan, replace(self._estimate, field=guess))
-        field = guess.with_array((resample(field, guess.grid) + guess.array) / 2)
+        field = guess.with_array((1 - MIX) * resample(field, guess.grid) + MIX * guess.array)
         return LearnedRegionEvidence(self._model, self._scan, replace(self._estimate, field=field))
 
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:

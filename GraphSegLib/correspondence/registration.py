@@ -75,7 +75,16 @@ def place(template: Mesh, target: Target, turn: Array | None = None, anchors: An
     """Move the template onto the target by an affine, starting from its moments and an optional rotation."""
     turned = template if turn is None else template.moved(affine_from(turn))
     scales = (target.points.std(0) + target.step) / (turned.vertices.std(0) + target.step)
-    start = turned.moved(affine_from(np.diag(scales), target.points.mean(0) - scales * turned.vertices.mean(0)))
+    shift = target.points.mean(0) - scales * turned.vertices.mean(0)
+    if target.view is not None:
+        # Along an axis where the scan's edge cuts one end off, only the other end tells where the target is.
+        ours, theirs = (np.quantile(points, [0.01, 0.99], axis=0) for points in (turned.vertices, target.points))
+        cut = np.abs(np.array([target.points.min(0), target.points.max(0)]) - target.view.bounds) < target.step
+        for axis in np.flatnonzero((cut.sum(0) == 1) & (~cut.any(0)).any()):
+            end = int(cut[0, axis])
+            scales[axis] = max(scales[~cut.any(0)].mean(), np.ptp(theirs[:, axis]) / np.ptp(ours[:, axis]))
+            shift[axis] = theirs[end, axis] - scales[axis] * ours[end, axis]
+    start = turned.moved(affine_from(np.diag(scales), shift))
     stride = len(start.vertices) // 500 + 1
     source, normals = start.vertices[::stride], start.normals()[::stride]
     pose = np.eye(template.ndim + 1)

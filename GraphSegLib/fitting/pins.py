@@ -25,6 +25,9 @@ BUMP_WIDTH = 0.7
 REACH = 1.6
 """How far around its path a pin changes the border, likewise."""
 MIN_REACH_VOXELS = 9
+LEAN = 8.0
+MIX = 0.5
+RUNS = 1
 
 
 @dataclass(frozen=True)
@@ -104,9 +107,11 @@ def _refit(fitter: Fitter, state: RegionState, whole: Image, drag: Drag, vertex:
     before = whole.crop(whole.grid.box_around(np.array([ends.min(0) - drag.reach, ends.max(0) + drag.reach])))
     mesh, along = _dragged(state.mesh, vertex, drag, state.pinned.vertices)
     swept = smooth(rasterise(mesh, before.grid) != rasterise(state.mesh, before.grid), 1)
-    sign, width = np.float32(SURE if drag.outward else -SURE), min(drag.length / 2, 2 * drag.voxel)
+    sign, width = np.float32(LEAN if drag.outward else -LEAN), min(drag.length / 2, 2 * drag.voxel)
     guess = drag.impose(before.with_array(before.array + (sign - before.array) * swept), width)
     evidence = cast(RegionEvidence, fitter.evidence).revised(guess)
+    for _ in range(RUNS - 1):
+        evidence = evidence.revised(drag.impose(evidence.field, width))
 
     free = along < drag.reach
     free[[vertex, *state.pinned.vertices]] = False

@@ -162,9 +162,8 @@ class SegmentPanel(Panel):
         pins = self._current().pins
         markups.stopPlacing() if markups.isPlacing(pins) else markups.startPlacing(pins)
 
-    @staticmethod
-    def _mayRefit(result: ResultNodes) -> bool:
-        return not result.edited or confirm(f"{EDITED} Refit anyway?")
+    def _mayRefit(self, result: ResultNodes) -> bool:
+        return not self.logic.correction(result).isEdited() or confirm(f"{EDITED} Refit anyway?")
 
     def _refit(self, result: ResultNodes) -> None:
         if self._mayRefit(result):

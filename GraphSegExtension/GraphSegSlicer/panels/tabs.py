@@ -62,4 +62,6 @@ class Tabs:
             self.annotate.attempt(self.logic.annotator.save)
 
     def close(self) -> None:
+        # A timer may still ask for a refresh after the widgets are gone.
+        self._panels.clear()
         self._observers.clear()

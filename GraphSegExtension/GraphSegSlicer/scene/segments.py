@@ -17,6 +17,11 @@ from .volumes import toAffine, toMatrix
 
 TERMINOLOGY = "Segmentation category and type - 3D Slicer General Anatomy list"
 LABEL_TAG = "GraphSeg.Label"
+# Which of these an edit fires depends on the tool, and saving a scene fires some without any edit.
+CHANGE_EVENTS = [
+    getattr(slicer.vtkSegmentation, name)
+    for name in ("SourceRepresentationModified", "RepresentationModified", "SegmentModified", "SegmentAdded", "SegmentRemoved")
+]
 
 
 def _oriented(grid: Grid, reference: Grid) -> Any:
