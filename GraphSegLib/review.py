@@ -1,5 +1,6 @@
 """Reasons for a person to look twice at a result."""
 
+from .fitting.fit import DOUBTFUL
 from .result import Result
 
 # How far beyond the smallest and the largest training case a structure's size is still plausible.
@@ -18,4 +19,9 @@ def review_notes(result: Result) -> list[str]:
             notes.append(
                 f"The {each.name} is far {side} than any in training; check the outline and the scan's spacing."
             )
+    notes += [
+        f"The {fit.part.name} looks unlike those in training; check the outline."
+        for fit in result.fits
+        if fit.confidence < DOUBTFUL
+    ]
     return notes

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import slicer
 
 from GraphSegLib import GraphSegError
 
@@ -79,7 +78,9 @@ class Correction:
         touched, self._touched = self._touched, False
         if not touched or self.nodes.segmentation is None:
             return False
-        content = [[label, segments.checksum(mask)] for _, label, _, mask in segments.readSegments(self.nodes.segmentation)]
+        content = [
+            [label, segments.checksum(mask)] for _, label, _, mask in segments.readSegments(self.nodes.segmentation)
+        ]
         if content == self.nodes.get("content"):
             return False
         self.nodes.set("content", content)

@@ -27,6 +27,11 @@ def probability(logits: Array) -> Array:
     return 0.5 + 0.5 * np.tanh(logits / 2)
 
 
+def sureness(field: Image) -> float:
+    """Return how much of what a pass found it is sure of. It is low where the scan is unlike the training scans."""
+    return np.count_nonzero(field.array > 3) / max(np.count_nonzero(field.array > -1), 1)
+
+
 def without_strays(field: Image, parts: int) -> Image:
     """Clear what lies apart from the `parts` largest pieces, and crop to those."""
     inside = field.array > 0

@@ -10,7 +10,7 @@ from ..geometry.filters import random_field, smooth
 from ..geometry.image import Array, Image
 from ..progress import Progress, share, span, threaded
 from .augmentation import RegionView, Variation, random_pose
-from .cascade import SURE, Estimate, Layout, Pass, without_strays
+from .cascade import SURE, Estimate, Layout, Pass, sureness, without_strays
 from .intensity import Pyramid
 from .network import logistic_gradient, train_network
 from .stencil import build_channels
@@ -48,6 +48,8 @@ UNCALIBRATED = (("detail", 0, {1.2: 8, 2.5: 12, 4: 12}), ("detail", 1.2, {6.5: 1
 VIEWS = {2: 300, 3: 100}
 SAMPLES = 800_000
 STEPS = 5000
+CUTS = 0.3
+"""The share of views in which the second pass starts from an estimate that lacks one end."""
 PATCHES, PATCH = 4, 36
 
 # How many voxels the structure fills in the first and in the last pass, by dimension.
@@ -93,12 +95,18 @@ def measure_variation(scans: Sequence[Pyramid], truths: Sequence[Pyramid], turn:
     return Variation(float(np.median(sizes)), turn, calibrated, float(np.std(inner)), contrast)
 
 
-def _degraded(prior: Image, size: float, rng: np.random.Generator) -> Image:
+def _degraded(prior: Image, size: float, cut: bool, rng: np.random.Generator) -> Image:
     """Spoil an estimate: on its own training cases a pass errs less than it will on new ones."""
     strength = rng.uniform(0, 1)
     field = random_field(prior.array.shape, size / 6 / prior.grid.spacing, rng)
     blurred = smooth(prior.array, rng.uniform(0, 1.2))
     logits = np.clip(blurred + 2.5 * strength * field * (blurred > 1 - SURE), -SURE, SURE)
+    if cut and (inside := np.argwhere(logits > 0)).size:
+        # Losing a whole end of the structure teaches the pass to follow it beyond the estimate.
+        direction = rng.normal(size=prior.ndim) * prior.grid.spacing
+        heights = sum(index * part for index, part in zip(np.ogrid[tuple(map(slice, logits.shape))], direction, strict=True))
+        beyond = (heights - np.quantile(inside @ direction, rng.uniform(0.6, 0.98))) / np.linalg.norm(direction)
+        logits = np.minimum(logits, np.maximum(field - beyond * rng.uniform(1, 4), -SURE))
     pose = random_pose(prior.grid.bounds.mean(0), 0.015 * strength, 0.015 * strength, rng)
     pose[:-1, -1] += rng.normal(0, 0.4 * strength * prior.grid.spacing.min(), prior.ndim)
     return Image(logits.astype(np.float32), pose @ prior.affine)
@@ -120,13 +128,13 @@ def _locator_examples(layout: Layout, view: RegionView, count: int, rng: np.rand
     return features.at(voxels), truth.flat[voxels]
 
 
-def _examples(layout: Layout, count: int, job: tuple[RegionView, Image | None, int]) -> tuple[Array, Array]:
+def _examples(layout: Layout, count: int, cuts: float, job: tuple[RegionView, Image | None, int]) -> tuple[Array, Array]:
     """Return the features and the truth of `count` voxels of one view, most of them near the border."""
     view, prior, seed = job
     rng = np.random.default_rng(seed)
     if prior is None:
         return _locator_examples(layout, view, count, rng)
-    estimate = Estimate.of(view, _degraded(prior, view.variation.size, rng))
+    estimate = Estimate.of(view, _degraded(prior, view.variation.size, rng.random() < cuts, rng))
     before, band = layout.band_around(view, estimate.field)
     weights = band * np.where(np.abs(before.array) < 4, np.float32(4), np.float32(1)) + np.float32(1e-6)
     shape = np.array(band.shape)
@@ -165,8 +173,8 @@ def train_cascade(
     effort: float,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Pass, ...]:
-    """Train one pass for each layout, each on the estimates of the one before."""
+) -> tuple[list[Pass], float]:
+    """Train one pass for each layout, each on the estimates of the one before. Also return the first's usual sureness."""
     cases = np.arange(max(len(scans), round(VIEWS[scans[0].grid.ndim] * effort))) % len(scans)
     views = [RegionView(scans[case], truths[case], variation, rng) for case in cases]
     count = round(SAMPLES * effort / len(views))
@@ -178,7 +186,7 @@ def train_cascade(
             estimate = partial(_estimate, passes[-1], parts)
             priors = list(threaded(estimate, list(zip(views, priors, strict=True)), span(report, 0, 0.2), "estimating"))
         jobs = list(zip(views, priors, rng.integers(2**31, size=len(views)), strict=True))
-        examples = threaded(partial(_examples, layout, count), jobs, span(report, 0.2, 0.5), "sampling")
+        examples = threaded(partial(_examples, layout, count, CUTS * (number == 1)), jobs, span(report, 0.2, 0.5), "sampling")
         features, targets = map(np.concatenate, zip(*examples, strict=True))
         network = train_network(
             features,
@@ -190,4 +198,5 @@ def train_cascade(
             span(report, 0.5, 1),
         )
         passes.append(Pass(layout, network))
-    return tuple(passes)
+    found = threaded(lambda scan: sureness(without_strays(passes[0].locate(scan), parts)), scans[:20])
+    return passes, max(float(np.median(list(found))), 0.01)

@@ -1,5 +1,6 @@
 """The one interface through which an appearance model feeds the graph fit."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from ..correspondence.registration import Anchors
@@ -15,6 +16,9 @@ class NotFoundError(Exception):
 class Evidence(Protocol):
     """What one scan says about where the landmarks are."""
 
+    confidence: float
+    """How clearly the scan shows the structure: about 1 for a training scan, and where a model cannot tell."""
+
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
         """Return a first (n, d) guess at the landmarks, from anywhere in the scan."""
 
@@ -23,8 +27,8 @@ class Evidence(Protocol):
 
 
 class RegionEvidence(Evidence, Protocol):
-    def revised(self, guess: Image) -> "RegionEvidence":
-        """Return the evidence on a part of the scan, for which a correction gives new log-odds to start from."""
+    def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "RegionEvidence":
+        """Return the evidence on a part of the scan, starting from the log-odds `guess`; `impose` adds what is certain."""
 
     def narrow_band(self, mesh: Mesh) -> Image:
         """Return the log-odds of being inside, decided voxel by voxel near the fitted `mesh`."""

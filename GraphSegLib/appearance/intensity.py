@@ -62,7 +62,7 @@ class Pyramid:
     """An image with coarser copies, made on demand, so that coarse grids do not alias."""
 
     def __init__(self, image: Image) -> None:
-        self.image = image
+        self.image = image.canonical()
         self._levels: dict[tuple[float, ...], Image] = {}
 
     @property

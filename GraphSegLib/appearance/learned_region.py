@@ -1,21 +1,26 @@
 """The `learned` appearance of a region, as the graph fit sees it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..correspondence.registration import Anchors, Target, deform, place
+from ..geometry import masks
 from ..geometry.filters import resample, sample, smooth
 from ..geometry.image import Array, Grid, Image
 from ..geometry.isosurface import isosurface, rasterise
 from ..geometry.mesh import Mesh
 from ..shape.edges import ShapeModel
-from .cascade import SURE, Estimate, Pass, without_strays
+from .cascade import SURE, Estimate, Pass, sureness, without_strays
 from .evidence import NotFoundError
 from .intensity import Source
 
-MIX = 0.5
-REACHES = (8, 5, 3, 2, 1.4, 1, 0.7, 0.5)
+REACHES = (8, 4, 2, 1)
+VETO_MARGIN = 3.0
+SETTLED = 0.012
+REVISIONS = 3
 
 
 def mesh_odds(mesh: Mesh, grid: Grid) -> Array:
@@ -25,9 +30,10 @@ def mesh_odds(mesh: Mesh, grid: Grid) -> Array:
 
 @dataclass(frozen=True)
 class LearnedRegion:
-    """Three passes; the graph fit comes between the second, which runs `outline_runs` times, and the third.
+    """Three passes; the graph fit comes between the second, which runs up to `outline_runs` times, and the third.
 
-    The third starts from the graph's outline and the second's, the graph counting for `graph_share`.
+    The third starts from the second's log-odds and the graph's, which count for `graph_share`; what lies clearly
+    outside the graph is marked down by `veto`. `sureness` is the locator's on a typical training scan.
     """
 
     locator: Pass
@@ -35,29 +41,50 @@ class LearnedRegion:
     finisher: Pass
     cells: Array
     parts: int
-    outline_runs: int = 2
-    graph_share: float = 0.5
+    sureness: float = 0.62
+    graph_share: float = 0.1
+    veto: float = 0.6
+    outline_runs: int = 6
 
     def examine(self, scan: Source) -> "LearnedRegionEvidence":
-        field = self.locator.locate(scan)
-        for _ in range(self.outline_runs):
-            field = self.outliner.refine(scan, Estimate.of(scan, self._found(field)))
-        return LearnedRegionEvidence(self, scan, Estimate.of(scan, self._found(field)))
+        located = without_strays(self.locator.locate(scan), self.parts)
+        return LearnedRegionEvidence(
+            self, scan, sureness(located) / self.sureness, partial(self._outline, scan, located)
+        )
 
-    def _found(self, field: Image) -> Image:
-        if field.array.max() <= 0:
-            raise NotFoundError
-        return without_strays(field, self.parts)
+    def _outline(self, scan: Source, field: Image) -> Estimate:
+        """Repeat the second pass while it keeps changing the size: each run can follow a lobe one band further."""
+        sizes: list[float] = []
+        while True:
+            sizes.append(masks.size(field.with_array(field.array > 0)))
+            if not sizes[-1]:
+                raise NotFoundError
+            estimate = Estimate.of(scan, field)
+            if len(sizes) > self.outline_runs or (len(sizes) > 2 and abs(sizes[-1] / sizes[-2] - 1) < SETTLED):
+                return estimate
+            field = without_strays(self.outliner.refine(scan, estimate), self.parts)
 
 
 class LearnedRegionEvidence:
-    def __init__(self, model: LearnedRegion, scan: Source, estimate: Estimate) -> None:
-        self._model, self._scan, self._estimate, self.field = model, scan, estimate, estimate.field
+    def __init__(self, model: LearnedRegion, scan: Source, confidence: float, outline: Callable[[], Estimate]) -> None:
+        self._model, self._scan, self.confidence, self._outline = model, scan, confidence, outline
 
-    def revised(self, guess: Image) -> "LearnedRegionEvidence":
-        field = self._model.outliner.refine(self._scan, replace(self._estimate, field=guess))
-        field = guess.with_array((1 - MIX) * resample(field, guess.grid) + MIX * guess.array)
-        return LearnedRegionEvidence(self._model, self._scan, replace(self._estimate, field=field))
+    @cached_property
+    def _estimate(self) -> Estimate:
+        """Made on first use: a pose that the locator alone rules out costs no more."""
+        return self._outline()
+
+    @property
+    def field(self) -> Image:
+        return self._estimate.field
+
+    def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "LearnedRegionEvidence":
+        estimate = replace(self._estimate, field=impose(guess))
+        # Each run can follow the structure one band further.
+        for _ in range(REVISIONS):
+            field = resample(self._model.outliner.refine(self._scan, estimate), guess.grid)
+            estimate = replace(estimate, field=impose(guess.with_array(field)))
+        return LearnedRegionEvidence(self._model, self._scan, self.confidence, lambda: estimate)
 
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
         """Register the mean shape to the probable region; the landmarks' costs have no long-range pull."""
@@ -77,8 +104,9 @@ class LearnedRegionEvidence:
 
     def narrow_band(self, mesh: Mesh) -> Image:
         grid = self.field.grid.padded(3)
-        share = np.float32(self._model.graph_share)
-        prior = (1 - share) * resample(self.field, grid) + share * mesh_odds(mesh, grid)
+        odds, share = mesh_odds(mesh, grid), np.float32(self._model.graph_share)
+        veto = np.minimum(smooth(odds, 1.5) + VETO_MARGIN, 0)
+        prior = np.maximum((1 - share) * resample(self.field, grid) + share * odds + self._model.veto * veto, -SURE)
         return self._model.finisher.refine(self._scan, replace(self._estimate, field=Image(prior, grid.affine)))
 
     def without_graph(self) -> Image:

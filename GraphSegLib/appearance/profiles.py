@@ -1,6 +1,6 @@
 """The `profiles` appearance: Gaussians on spherical profiles of locally orderless images (thesis 3.6)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -146,6 +146,8 @@ class Profiles:
 
 
 class ProfileEvidence:
+    confidence = 1.0
+
     def __init__(self, model: Profiles, scan: Source) -> None:
         self._levels, self._scan = model.levels, scan
 
@@ -171,7 +173,7 @@ class ProfileEvidence:
     def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
         return self._levels[level].costs(self._scan, candidates, which)
 
-    def revised(self, guess: Image) -> "ProfileEvidence":
+    def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "ProfileEvidence":
         return self
 
     def narrow_band(self, mesh: Mesh) -> Image:

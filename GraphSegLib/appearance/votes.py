@@ -154,6 +154,8 @@ def _density(votes: Array, errors: Array, candidates: Array, blur: float) -> Arr
 
 
 class VoteEvidence:
+    confidence = 1.0
+
     def __init__(self, model: Votes, scan: Source) -> None:
         self._model, self._scan = model, scan
         voter = model.voters[0]

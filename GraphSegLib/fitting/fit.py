@@ -19,6 +19,8 @@ from .search import Outcome, build_problem, solve_level
 
 # A region this much smaller than the smallest in training is a false alarm.
 MIN_SIZE_SHARE = 0.1
+# Levels of the evidence's confidence. Below the last, a region must be at least half as large as in training.
+CLEARLY_UPRIGHT, DOUBTFUL, IMPLAUSIBLE = 0.85, 0.6, 0.35
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class PartFit:
     landmarks: Array
     costs: Array
     field: Image | None
+    confidence: float = 1.0
 
 
 def frame_scaling(frame: float | None, grid: Grid) -> Array:
@@ -71,6 +74,11 @@ class Fitter:
         region = cast(Region, self.part.region)
         mesh = unfold(Mesh(landmarks, region.cells))
         field = with_topology(cast(RegionEvidence, self.evidence).narrow_band(mesh), mesh, region, landmarks[:0])
+        if (
+            self.evidence.confidence < IMPLAUSIBLE
+            and masks.size(field.with_array(field.array > 0)) < region.sizes[0] / 2
+        ):
+            raise NotFoundError
         return RegionState(mesh, field, Anchors())
 
 
@@ -94,11 +102,22 @@ def with_topology(field: Image, mesh: Mesh, region: Region, pins: Array) -> Imag
     return field.with_array(logits).crop(masks.bounding_box(kept, 3))
 
 
+def _as_it_lies(part: Part, scan: Image, anchors: Anchors, solver: str | None) -> Fitter:
+    """Trust the header's orientation, unless a CT clearly shows a patient who lies prone or on one side."""
+    upright = Fitter(part, scan, np.eye(scan.ndim + 1), anchors, solver)
+    if scan.ndim == 2 or part.grey.window is None or upright.evidence.confidence > CLEARLY_UPRIGHT:
+        return upright
+    quarter = affine_from(np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]))
+    turned = [Fitter(part, scan, np.linalg.matrix_power(quarter, turns), anchors, solver) for turns in (1, 2, 3)]
+    best = max(turned, key=lambda fitter: fitter.evidence.confidence)
+    return best if best.evidence.confidence > max(1.2 * upright.evidence.confidence, DOUBTFUL) else upright
+
+
 def aligned_fitter(part: Part, image: Image, anchors: Anchors, solver: str | None) -> tuple[Fitter, Array | None]:
     """Return a fitter on the scan in the model's pose (3.3.3), and named points if finding that pose gave them."""
     scan = part.grey.apply(image, part.spacing)
     if part.freedom == "translation":
-        return Fitter(part, scan, np.eye(image.ndim + 1), anchors, solver), None
+        return _as_it_lies(part, scan, anchors, solver), None
     trials = []
     for turn in part.turns:
         with suppress(NotFoundError):

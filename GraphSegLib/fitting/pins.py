@@ -20,14 +20,13 @@ from ..geometry.mesh import Mesh, unit
 from .fit import Fitter, RegionState, with_topology
 from .search import build_problem, solve_level
 
-BUMP_WIDTH = 0.7
+BUMP_WIDTH = 0.3
 """The width of the patch that a pin drags along, as a share of how far it drags."""
-REACH = 1.6
+REACH = 1.0
 """How far around its path a pin changes the border, likewise."""
 MIN_REACH_VOXELS = 9
-LEAN = 8.0
-MIX = 0.5
-RUNS = 1
+LEAN = 4.0
+"""The log-odds that the dragged patch starts with: the image may still overrule it."""
 
 
 @dataclass(frozen=True)
@@ -108,10 +107,8 @@ def _refit(fitter: Fitter, state: RegionState, whole: Image, drag: Drag, vertex:
     mesh, along = _dragged(state.mesh, vertex, drag, state.pinned.vertices)
     swept = smooth(rasterise(mesh, before.grid) != rasterise(state.mesh, before.grid), 1)
     sign, width = np.float32(LEAN if drag.outward else -LEAN), min(drag.length / 2, 2 * drag.voxel)
-    guess = drag.impose(before.with_array(before.array + (sign - before.array) * swept), width)
-    evidence = cast(RegionEvidence, fitter.evidence).revised(guess)
-    for _ in range(RUNS - 1):
-        evidence = evidence.revised(drag.impose(evidence.field, width))
+    guess = before.with_array(before.array + (sign - before.array) * swept)
+    evidence = cast(RegionEvidence, fitter.evidence).revised(guess, lambda field: drag.impose(field, width))
 
     free = along < drag.reach
     free[[vertex, *state.pinned.vertices]] = False

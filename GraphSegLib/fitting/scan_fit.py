@@ -45,7 +45,13 @@ class _WarmPart:
         positions = transform(self._pose, np.reshape([at for _, at in pins], (len(pins), len(back) - 1)))
         if part.region:
             state = self._through(positions)
-            return PartFit(part, transform(back, state.mesh.vertices), outcome.energies, state.field.moved(back))
+            return PartFit(
+                part,
+                transform(back, state.mesh.vertices),
+                outcome.energies,
+                state.field.moved(back),
+                self.fitter.evidence.confidence,
+            )
         if pins:
             nearest = np.linalg.norm(positions[:, None] - outcome.landmarks, axis=-1).argmin(1)
             held = [

@@ -33,6 +33,8 @@ NamedEdges = Sequence[tuple[str, str]]
 POINTS = "landmarks"
 """The name of the part that holds the named points."""
 
+# A contour can take any region's outline, but a surface of fixed topology would close real tunnels, such as vessels.
+GRAPH_SHARE = {2: 0.6, 3: 0.1}
 # Regions that share less of the smaller one than this only touch.
 MIN_OVERLAP = 0.05
 
@@ -148,10 +150,10 @@ def train_region(
         ]
         variation = measure_variation(scans, truths, 0.12, bool(settings.calibrated))
         rng = np.random.default_rng(settings.seed)
-        passes = train_cascade(scans, truths, layouts, variation, matched.parts, settings.effort, rng, report)
-        appearance = LearnedRegion(passes[0], passes[1], passes[2], matched.cells, matched.parts)
+        passes, sureness = train_cascade(scans, truths, layouts, variation, matched.parts, settings.effort, rng, report)
+        appearance = LearnedRegion(passes[0], passes[1], passes[2], matched.cells, matched.parts, sureness, GRAPH_SHARE[ndim])
         step = float(layouts[1].spacing.min())
-        levels = (Level(0.6 * step, 1.2 * step * (4 - ndim) ** 2, 0, 60, 0.3),)
+        levels = (Level(0.6 * step, 1.2 * step * (4 - ndim) ** 2, 0, 60, 1.0),)
     region = Region(
         label, matched.cells, matched.parts, tuple(np.quantile(sizes, [0, 0.5, 1]).tolist()), matched.anchors
     )

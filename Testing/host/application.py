@@ -50,7 +50,10 @@ class Host:
         self._output = vtk.vtkStringOutputWindow()
         vtk.vtkOutputWindow.SetInstance(self._output)
         self._seen = 0
-        sys.excepthook = lambda kind, error, trace: (self.errors.append(repr(error)), sys.__excepthook__(kind, error, trace))
+        sys.excepthook = lambda kind, error, trace: (
+            self.errors.append(repr(error)),
+            sys.__excepthook__(kind, error, trace),
+        )
         self._make_core()
         self._install_stand_ins()
         self._make_window()
@@ -88,20 +91,27 @@ class Host:
             setattr(bases, base.__name__, base)
         slicer.mrmlScene, slicer.qMRMLNodeComboBox = self.scene, widgets.NodeComboBox
         slicer.app = SimpleNamespace(applicationLogic=lambda: self.application, temporaryPath=self.folder.name)
-        slicer.modules = SimpleNamespace(**{name.lower(): SimpleNamespace(logic=lambda logic=logic: logic) for name, logic in self.logics.items()})
+        slicer.modules = SimpleNamespace(
+            **{name.lower(): SimpleNamespace(logic=lambda logic=logic: logic) for name, logic in self.logics.items()}
+        )
         editor = SimpleNamespace(setSegmentationNode=self.opened.append, setSourceVolumeNode=self.opened.append)
         slicer.util.selectModule = self.opened.append
         slicer.util.getModuleWidget = {"SegmentEditor": SimpleNamespace(editor=editor)}.__getitem__
         slicer.util.confirmYesNoDisplay = self._confirm
 
     def _confirm(self, text):
-        return self.answers.pop(0) if self.answers else QtWidgets.QMessageBox.question(None, "GraphSeg", text) == QtWidgets.QMessageBox.Yes
+        return (
+            self.answers.pop(0)
+            if self.answers
+            else QtWidgets.QMessageBox.question(None, "GraphSeg", text) == QtWidgets.QMessageBox.Yes
+        )
 
     def _make_window(self):
         self.window, self.panel = QtWidgets.QWidget(), QtWidgets.QScrollArea(widgetResizable=True)
         self.panel.setFixedWidth(520)
         self.red, self.green, self.yellow = (
-            SliceView(self.scene, self.application, *names) for names in (("Red", "Axial"), ("Green", "Coronal"), ("Yellow", "Sagittal"))
+            SliceView(self.scene, self.application, *names)
+            for names in (("Red", "Axial"), ("Green", "Coronal"), ("Yellow", "Sagittal"))
         )
         self.space = SpaceView(self.scene, self.application)
         grid = QtWidgets.QGridLayout(self.window)
@@ -180,4 +190,6 @@ class Host:
         """Save a picture of the window, if GRAPHSEG_SCREENSHOTS names a folder."""
         if folder := os.environ.get("GRAPHSEG_SCREENSHOTS"):
             self.pump(0.5)
-            self.qt.primaryScreen().grabWindow(0, 0, 0, self.window.width(), self.window.height()).save(f"{folder}/{name}.png")
+            self.qt.primaryScreen().grabWindow(0, 0, 0, self.window.width(), self.window.height()).save(
+                f"{folder}/{name}.png"
+            )

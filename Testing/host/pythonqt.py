@@ -28,7 +28,11 @@ def unwrap(value):
 
 
 def wrap(value):
-    return Wrapper(value) if isinstance(value, QtCore.QObject | QtWidgets.QTableWidgetItem | QtWidgets.QListWidgetItem) else value
+    return (
+        Wrapper(value)
+        if isinstance(value, QtCore.QObject | QtWidgets.QTableWidgetItem | QtWidgets.QListWidgetItem)
+        else value
+    )
 
 
 def call_slot(slot, arguments):
@@ -88,5 +92,7 @@ class WrappedClass:
 def make_module():
     module = types.ModuleType("qt")
     for name in CLASSES.split():
-        setattr(module, name, WrappedClass(next(getattr(m, name) for m in (QtWidgets, QtGui, QtCore) if hasattr(m, name))))
+        setattr(
+            module, name, WrappedClass(next(getattr(m, name) for m in (QtWidgets, QtGui, QtCore) if hasattr(m, name)))
+        )
     return module

@@ -6,7 +6,12 @@ from PySide6 import QtCore
 from vtkmodules.qt.QVTKRenderWindowInteractor import QVTKRenderWindowInteractor
 
 SLICE_MANAGERS = ("ModelSliceDisplayableManager", "SegmentationsDisplayableManager2D", "MarkupsDisplayableManager")
-SPACE_MANAGERS = ("CameraDisplayableManager", "ViewDisplayableManager", "ModelDisplayableManager", "MarkupsDisplayableManager")
+SPACE_MANAGERS = (
+    "CameraDisplayableManager",
+    "ViewDisplayableManager",
+    "ModelDisplayableManager",
+    "MarkupsDisplayableManager",
+)
 
 
 class View:
@@ -39,13 +44,17 @@ class SliceView(View):
         node.SetDefaultOrientation(orientation)
         node.SetOrientation(orientation)
         style.SetSliceLogic(self.logic)
-        super().__init__(slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance(), SLICE_MANAGERS, style, application, node)
+        super().__init__(
+            slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance(), SLICE_MANAGERS, style, application, node
+        )
         # In the application, CTK draws the slice's image.
         self._image = vtk.vtkActor2D(mapper=vtk.vtkImageMapper(color_window=255, color_level=127.5))
         self._image.GetProperty().SetDisplayLocationToBackground()
         self.renderer.AddViewProp(self._image)
         self.logic.AddObserver("ModifiedEvent", lambda *_: self._show())
-        self.window.GetInteractor().AddObserver("ConfigureEvent", lambda *_: self.logic.ResizeSliceNode(*self.window.GetSize()))
+        self.window.GetInteractor().AddObserver(
+            "ConfigureEvent", lambda *_: self.logic.ResizeSliceNode(*self.window.GetSize())
+        )
         self._show()
 
     def _show(self):

@@ -40,7 +40,10 @@ class NodeComboBox(Wrapper):
 
     def setMRMLScene(self, scene):
         self.__dict__["_scene"] = scene
-        tags = [scene.AddObserver(event, lambda *_: self._list()) for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent)]
+        tags = [
+            scene.AddObserver(event, lambda *_: self._list())
+            for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent)
+        ]
         self.native.destroyed.connect(lambda: [scene.RemoveObserver(tag) for tag in tags], QtCore.Qt.DirectConnection)
         self._list()
 

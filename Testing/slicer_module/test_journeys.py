@@ -94,10 +94,26 @@ def test_annotate_join_edges_train_and_segment(host, tmp_path):
             host.click_at(host.red, at)
         if seed == 0:
             host.click(panel.buttons["Join by clicking"])
-            for name in "dome", "tip", "dome", "flank", "tip", "neighbour", "spine", "neighbour", "spine", "tip", "tip", "spine":
+            for name in (
+                "dome",
+                "tip",
+                "dome",
+                "flank",
+                "tip",
+                "neighbour",
+                "spine",
+                "neighbour",
+                "spine",
+                "tip",
+                "tip",
+                "spine",
+            ):
                 host.click_at(host.red, points[name])
             host.click(panel.buttons["Join by clicking"])
-            host.click(panel.points.native.viewport(), panel.points.native.visualItemRect(panel.points.native.item(0, 0)).center())
+            host.click(
+                panel.points.native.viewport(),
+                panel.points.native.visualItemRect(panel.points.native.item(0, 0)).center(),
+            )
             panel.name.text = "dome"
             host.click(panel.buttons["Rename"])
         host.click(panel.buttons["Accept"])
@@ -106,7 +122,10 @@ def test_annotate_join_edges_train_and_segment(host, tmp_path):
     assert not any(b"Doe" in path.read_bytes() or "Doe" in path.name for path in dataset.rglob("*.*"))
 
     host.drag(host.red, points["spine"], points["spine"] + [10, 0, 0])
-    assert np.linalg.norm(slicer.util.arrayFromModelPoints(panel.case.edges) - points["spine"] - [10, 0, 0], axis=1).min() < 1
+    assert (
+        np.linalg.norm(slicer.util.arrayFromModelPoints(panel.case.edges) - points["spine"] - [10, 0, 0], axis=1).min()
+        < 1
+    )
     host.drag(host.red, points["spine"] + [10, 0, 0], points["spine"])
     host.screenshot("annotate")
     host.window.activateWindow()

@@ -24,7 +24,12 @@ ROOT = Path(__file__).parents[2]
 
 def voxels(result):
     segmentation = result.segmentation
-    return slicer.util.arrayFromSegmentBinaryLabelmap(segmentation, segmentation.GetSegmentation().GetNthSegmentID(0), result.volume) > 0
+    return (
+        slicer.util.arrayFromSegmentBinaryLabelmap(
+            segmentation, segmentation.GetSegmentation().GetNthSegmentID(0), result.volume
+        )
+        > 0
+    )
 
 
 def erase_top_half(result):
@@ -39,7 +44,9 @@ def test_nodes_agree_with_the_truth_and_with_each_other(host, volume, phantom, m
     result = host.logic.segment(volume, model_file, levels=3)
     truth = phantom.labels.array == 1
     assert dice(voxels(result), truth) > 0.96
-    assert float(result.table.GetCellText(0, 1)) == pytest.approx(voxels(result).sum() * phantom.image.grid.voxel_size / 1000, abs=0.01)
+    assert float(result.table.GetCellText(0, 1)) == pytest.approx(
+        voxels(result).sum() * phantom.image.grid.voxel_size / 1000, abs=0.01
+    )
     assert result.measurements[0]["mean_intensity"] == pytest.approx(phantom.image.array[voxels(result)].mean())
     assert len(result.curves) == 3
     host.logic.setCurveLevels(result, [-10.0, 4.0])
@@ -66,7 +73,9 @@ def test_results_lie_where_a_transformed_volume_appears(host, volume, phantom, m
     volume.SetAndObserveTransformNodeID(parent.GetID())
     result = host.logic.segment(volume, model_file)
     found = slicer.util.arrayFromModelPoints(result.surfaces[0])
-    expected = np.array([transform.TransformPoint(point) for point in slicer.util.arrayFromModelPoints(plain.surfaces[0])[::20]])
+    expected = np.array(
+        [transform.TransformPoint(point) for point in slicer.util.arrayFromModelPoints(plain.surfaces[0])[::20]]
+    )
     assert np.linalg.norm(expected[:, None] - found, axis=-1).min(1).mean() < 2
     assert dice(voxels(result), phantom.labels.array == 1) > 0.93
     assert result.measurements[0]["volume_ml"] == pytest.approx(1.1 * plain.measurements[0]["volume_ml"], rel=0.06)
@@ -79,7 +88,10 @@ def test_edits_are_followed_exported_and_never_discarded_unasked(host, volume, p
     host.pump(0.5)
     host.wait()
     assert result.measurements[0]["volume_ml"] == pytest.approx(mask.sum() * phantom.image.grid.voxel_size / 1000)
-    for points in slicer.util.arrayFromModelPoints(result.surfaces[0]), *map(slicer.util.arrayFromMarkupsControlPoints, result.curves):
+    for points in (
+        slicer.util.arrayFromModelPoints(result.surfaces[0]),
+        *map(slicer.util.arrayFromMarkupsControlPoints, result.curves),
+    ):
         assert points[:, 2].max() < 2
     assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(host.logic.export(result, tmp_path)[0])) > 0, mask)
     with pytest.raises(GraphSegError, match="exists"):
@@ -138,7 +150,9 @@ def test_a_crash_of_slicer_leaves_no_worker_files():
         "import os, time; from GraphSegSlicer.worker.process import Worker; w = Worker(None); w.start(); "
         "print(w.folder, flush=True); time.sleep(1); os._exit(1)"
     )
-    run = subprocess.run([sys.executable, "-c", program], cwd=ROOT / "GraphSegExtension", capture_output=True, text=True, check=False)
+    run = subprocess.run(
+        [sys.executable, "-c", program], cwd=ROOT / "GraphSegExtension", capture_output=True, text=True, check=False
+    )
     folder, deadline = Path(run.stdout.strip()), time.monotonic() + 30
     assert folder.name.startswith("graphseg-")
     while folder.exists():
@@ -152,6 +166,7 @@ def test_the_template_serves_every_case(host, volume, tmp_path):
         annotator.addVolume(volume)
         for number, name in enumerate("abcd"):
             annotator.place(name, [10 * number, number**2, 5])
+    assert host.scene.GetNumberOfNodesByClass("vtkMRMLMarkupsDisplayNode") == 1
     annotator.connect("closed contour")
     ring = annotator.workspace.edges
     annotator.delete("b")
@@ -184,9 +199,13 @@ def test_a_closed_curve_with_anchors_gives_the_same_even_landmarks_in_every_case
         annotator.place("east", [radius, 0, 0])
         annotator.place("north", [0, radius, 0])
         annotator.spreadLandmarks()
-    first, second = (np.array(list(annotator.workspace.drawing(case).points.values())) for case in ("case-001", "case-002"))
+    first, second = (
+        np.array(list(annotator.workspace.drawing(case).points.values())) for case in ("case-001", "case-002")
+    )
     assert np.allclose(first / 30, second / 40, atol=0.01)
-    steps = [np.linalg.norm(annotator.case.placed()[a] - annotator.case.placed()[b]) for a, b in annotator.workspace.edges]
+    steps = [
+        np.linalg.norm(annotator.case.placed()[a] - annotator.case.placed()[b]) for a, b in annotator.workspace.edges
+    ]
     assert len(steps) == 40
     assert np.ptp(steps) < 0.1
 
@@ -220,11 +239,17 @@ def test_slicer_opens_what_the_command_line_writes(host, volume, phantom, volume
     assert node.GetSegmentation().GetNthSegment(0).GetName() == "organ"
     assert np.array_equal(slicer.util.arrayFromSegmentBinaryLabelmap(node, "Segment_1", volume) > 0, result.labels > 0)
     surface = host.logics["Models"].AddModel(str(folder / "surface.vtp"))
-    assert np.allclose(slicer.util.arrayFromModelPoints(surface) * [-1, -1, 1], result.structures[0].surface.vertices, atol=1e-3)
+    assert np.allclose(
+        slicer.util.arrayFromModelPoints(surface) * [-1, -1, 1], result.structures[0].surface.vertices, atol=1e-3
+    )
     for name in "curves", "landmarks":
         host.logics["Markups"].LoadMarkups(str(folder / f"{name}.mrk.json"))
     assert host.scene.GetNumberOfNodesByClass("vtkMRMLMarkupsClosedCurveNode") == 5
-    assert np.allclose(slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("landmarks*"))[0] * [-1, -1, 1], result.landmarks["organ-1"], atol=1e-2)
+    assert np.allclose(
+        slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("landmarks*"))[0] * [-1, -1, 1],
+        result.landmarks["organ-1"],
+        atol=1e-2,
+    )
 
 
 def test_the_self_test_the_demo_button_and_the_console_examples(host, tmp_path, monkeypatch, capsys):

@@ -51,7 +51,6 @@ def table(height: int) -> Widget:
     widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
     widget.verticalHeader().hide()
     widget.verticalHeader().defaultSectionSize = 22
-    widget.horizontalHeader().stretchLastSection = True
     widget.setFixedHeight(height)
     return widget
 
@@ -64,6 +63,8 @@ def fill(widget: Widget, rows: Sequence[Mapping[str, Any]]) -> None:
         for place, column in enumerate(columns):
             widget.setItem(number, place, qt.QTableWidgetItem(cell_text(each.get(column))))
     widget.resizeColumnsToContents()
+    widget.horizontalHeader().stretchLastSection = False
+    widget.horizontalHeader().stretchLastSection = True
 
 
 def setItems(combo: Widget, items: Sequence[str]) -> None:

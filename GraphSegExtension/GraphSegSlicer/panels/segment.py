@@ -39,8 +39,10 @@ class SegmentPanel(Panel):
         form.addRow(
             row(segment, self.button("Load demo", "Load a phantom, with a model for it.", self._demo, self.busy))
         )
-        self.card = label()
-        self.section("Model card", collapsed=True).addRow(self.card)
+        self.card = qt.QPlainTextEdit()
+        self.card.readOnly = True
+        self.card.setFixedHeight(130)
+        form.addRow(self.card)
 
         form = self.section("Result")
         self.measurements, self.remark, self.levels = table(130), label(), qt.QLineEdit("5")
@@ -113,7 +115,8 @@ class SegmentPanel(Panel):
 
     def update(self) -> None:
         result = self.result
-        self.card.text = self.models.model.describe()
+        if self.card.plainText != (card := self.models.model.describe()):
+            self.card.plainText = card
         rows = result.rows() if result else []
         # One column a structure reads better in a narrow panel.
         keys = [key for key in (rows[0] if rows else ()) if key not in ("Structure", "Note")]

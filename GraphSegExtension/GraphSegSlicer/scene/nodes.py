@@ -19,10 +19,21 @@ def flipped(points: Any) -> Array:
 
 
 def addNode(scene: Any, className: str, name: str) -> Node:
-    node = scene.AddNewNodeByClass(className, scene.GetUniqueNameByString(name))
+    node = scene.AddNewNodeByClass(
+        className, scene.GetUniqueNameByString(name) if scene.GetFirstNodeByName(name) else name
+    )
     if node.IsA("vtkMRMLDisplayableNode"):
         node.CreateDefaultDisplayNodes()
     return node
+
+
+def removeNode(node: Node) -> None:
+    """Remove a node with its display nodes, which would otherwise linger in the views."""
+    scene = node.GetScene()
+    if node.IsA("vtkMRMLDisplayableNode"):
+        for display in [node.GetNthDisplayNode(number) for number in range(node.GetNumberOfDisplayNodes())]:
+            scene.RemoveNode(display)
+    scene.RemoveNode(node)
 
 
 def nodesOfClass(scene: Any, className: str) -> list[Node]:
@@ -82,7 +93,7 @@ class Record:
         """Return one node for each name, reusing those that the role has and removing the rest."""
         nodes = self.many(role)
         for node in nodes[len(names) :]:
-            self.scene.RemoveNode(node)
+            removeNode(node)
         for name in names[len(nodes) :]:
             nodes.append(addNode(self.scene, className, name))
             self.node.AddNodeReferenceID(role, nodes[-1].GetID())

@@ -20,7 +20,13 @@ LABEL_TAG = "GraphSeg.Label"
 # Which of these an edit fires depends on the tool, and saving a scene fires some without any edit.
 CHANGE_EVENTS = [
     getattr(slicer.vtkSegmentation, name)
-    for name in ("SourceRepresentationModified", "RepresentationModified", "SegmentModified", "SegmentAdded", "SegmentRemoved")
+    for name in (
+        "SourceRepresentationModified",
+        "RepresentationModified",
+        "SegmentModified",
+        "SegmentAdded",
+        "SegmentRemoved",
+    )
 ]
 
 

@@ -1,0 +1,146 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from support.datasets import write_image
+
+from GraphSegLib import GraphSegError
+from GraphSegLib.geometry import masks
+from GraphSegLib.geometry.image import affine_from
+from GraphSegLib.io.graph_file import read_graph
+from GraphSegLib.io.images import read_scan
+from GraphSegLib.io.labels import SegmentHeader, write_segmentation
+from GraphSegLib.io.markups import read_drawing
+from GraphSegLib.training import open_dataset
+
+
+def markups(system, *points):
+    return json.dumps({"markups": [{"type": "Fiducial", "coordinateSystem": system, "controlPoints": points}]})
+
+
+FCSV = "# Markups fiducial file version = 4.11\n# CoordinateSystem = {}\n# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+POINT_FILES = {
+    "lps.mrk.json": markups("LPS", {"label": "a", "position": [1.5, 2, 3]}, {"label": "b", "position": ""}),
+    "ras.mrk.json": "\ufeff"
+    + markups(
+        "RAS",
+        {"label": "b", "position": [9, 9, 9], "positionStatus": "missing"},
+        {"label": "a", "position": [-1.5, -2, 3]},
+    ),
+    "ras.fcsv": FCSV.format(0) + "1,-1.5,-2,3,0,0,0,1,1,1,0,a,,\n",
+    "lps.fcsv": FCSV.format("LPS") + "1,1.5,2,3,0,0,0,1,1,1,0,a,,,2,0\n2,7,7,7,0,0,0,1,1,1,0,b,,,0,0\n",
+    "slicer.csv": "label,r,a,s,defined\na,-1.5,-2,3,1\nb,0,0,0,0\n",
+    "spreadsheet.csv": "\ufeffMy points;;;\r\n\r\nZ (mm);Name;X (mm);Y (mm)\r\n3; a ;1,5;2\r\n;b;;\r\n;;;\r\n",
+}
+
+
+@pytest.mark.parametrize("name", POINT_FILES)
+def test_every_kind_of_point_file_gives_the_same_lps_point(tmp_path, name):
+    (tmp_path / name).write_bytes(POINT_FILES[name].encode())
+    assert {key: at.tolist() for key, at in read_drawing(tmp_path / name).points.items()} == {"a": [1.5, 2, 3]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "1,2,3\n", "no header row"),
+        ("a.csv", "label,x,y,z\na,1,5,2,3\n", "line 2"),
+        ("a.csv", "label,x,y\na,1,2\na,3,4\n", "two marks named 'a'"),
+        ("a.mrk.json", "[]", "not a Slicer markups file"),
+        ("a.mrk.json", markups("LPS", {"label": "a", "position": [1, 2]}), "not three numbers"),
+    ],
+)
+def test_ambiguous_point_files_are_refused(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(GraphSegError, match=cause):
+        read_drawing(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", [*POINT_FILES, "graph.json"])
+def test_damaged_text_gives_a_result_or_our_error(tmp_path, name):
+    rng, refused = np.random.default_rng(0), 0
+    original = POINT_FILES.get(name, '{"points": ["a", "b"], "edges": [["a", "b"]]}').encode()
+    for _ in range(200):
+        data, start = bytearray(original), rng.integers(len(original))
+        data[start : start + rng.integers(12)] = (
+            rng.choice(list(b'\0\xff,;"[]{}\n 019e-'), rng.integers(4)).astype("u1").tobytes()
+        )
+        (tmp_path / name).write_bytes(data)
+        try:
+            read_graph(tmp_path / name) if name == "graph.json" else read_drawing(tmp_path / name)
+        except GraphSegError as error:
+            refused += name in str(error)
+    assert refused > 10
+
+
+@pytest.fixture
+def dataset(slices, tmp_path):
+    return shutil.copytree(slices, tmp_path / "set")
+
+
+def sizes(dataset, **options):
+    cases = open_dataset(dataset, **options)
+    return [
+        {cases.structures[value]: round(masks.size(mask)) for value, mask in case.masks.items()}
+        for case in cases.examples
+    ]
+
+
+def test_one_pass_lists_every_problem_by_file(dataset):
+    labels = read_scan(dataset / "labels/case0.nrrd").image
+    (dataset / "labels/case1.nrrd").unlink()
+    (dataset / "images/case2.nrrd").write_text("oops")
+    write_image(labels.with_array(0 * labels.array), dataset / "labels/case3.nrrd")
+    write_image(labels.moved(affine_from(np.eye(2), 20)), dataset / "labels/case4.nrrd")
+    write_image(labels.with_array(labels.array / 3), dataset / "labels/case5.nrrd")
+    (dataset / "landmarks/case6.mrk.json").write_text(markups("LPS", {"label": "tip", "position": [900, 0, 0]}))
+    (dataset / "images/._case0.nrrd").write_text("left by macOS")
+    with pytest.raises(GraphSegError) as caught:
+        open_dataset(dataset)
+    lines = str(caught.value).splitlines()
+    causes = ["no annotation", "could not be read", "is empty", "one header is wrong", "fractions", "outside its image"]
+    assert [
+        f"case{number}." in line and cause in line
+        for number, (line, cause) in enumerate(zip(lines, causes, strict=True), 1)
+    ] == [True] * 6
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_too_few_cases_are_refused(dataset, count):
+    for path in dataset.glob(f"*/case[{count}-9].*"):
+        path.unlink()
+    with pytest.raises(GraphSegError, match=f"set has {count} .*at least 3"):
+        open_dataset(dataset)
+
+
+def test_cropped_reordered_and_renumbered_labels_mean_the_same(dataset):
+    expected = sizes(dataset, label=["1=organ", "2=neighbour"])
+    for number, path in enumerate(sorted(dataset.glob("labels/*"))):
+        labels = read_scan(path).image
+        labels = labels.crop(masks.bounding_box(labels.array)) if number % 2 else labels
+        values = np.array([0, 7, 3] if number % 3 else [0, 3, 7], np.uint8)
+        headers = [
+            SegmentHeader(int(value), name, 0, (1, 0, 0))
+            for value, name in zip(values[1:], ["organ", "neighbour"], strict=True)
+        ]
+        write_segmentation(path.with_suffix(".seg.nrrd"), values[labels.array][..., None], labels.grid, headers)
+        path.unlink()
+    assert sizes(dataset) == expected
+    assert sizes(dataset, label="neighbour") == [{"neighbour": case["neighbour"]} for case in expected]
+
+
+def test_binary_masks_may_use_1_or_255(dataset):
+    expected = sizes(dataset, label="1=organ")
+    for number, path in enumerate(sorted(dataset.glob("labels/*"))):
+        labels = read_scan(path).image
+        write_image(labels.with_array(np.uint8(labels.array == 1) * np.uint8(255 if number % 3 else 1)), path)
+    assert sizes(dataset, label="organ") == expected
+
+
+def test_unknown_labels_and_graph_names_are_refused_at_once(dataset):
+    with pytest.raises(GraphSegError, match="the labels are 1, 2"):
+        open_dataset(dataset, label=5)
+    (dataset / "graph.json").write_text('{"edges": [["tip", "tpi"]]}')
+    with pytest.raises(GraphSegError, match=r"graph\.json names 'tpi'"):
+        open_dataset(dataset)
