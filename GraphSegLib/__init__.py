@@ -20,7 +20,10 @@ _HOMES = {
     "Result": "result",
     "Session": "segmenting",
     "segment": "segmenting",
+    "segment_pair": "segmenting",
+    "size_changes": "segmenting",
     "segment_batch": "batch",
+    "segment_follow_up": "batch",
     "train": "training",
     "evaluate": "evaluating",
     "compare": "evaluating",
@@ -32,6 +35,7 @@ __all__ = ["GraphSegError", *_HOMES]
 
 if TYPE_CHECKING:
     from .batch import segment_batch as segment_batch
+    from .batch import segment_follow_up as segment_follow_up
     from .demonstration import demo as demo
     from .evaluating import compare as compare
     from .evaluating import evaluate as evaluate
@@ -40,6 +44,8 @@ if TYPE_CHECKING:
     from .result import Result as Result
     from .segmenting import Session as Session
     from .segmenting import segment as segment
+    from .segmenting import segment_pair as segment_pair
+    from .segmenting import size_changes as size_changes
     from .training import train as train
     from .validating import crossval as crossval
     from .validating import learning_curve as learning_curve

@@ -2,19 +2,21 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from . import __version__
 from .errors import GraphSegError
-from .io.files import PathLike, case_name
+from .io.files import PathLike, case_name, write_table
 from .io.images import content_digest
 from .model import Model, load_model
-from .progress import Progress, share, silent, span
+from .progress import Progress, silent, span
 from .saving import Formats, finished_report, write_case, write_summary
-from .segmenting import segment
+from .segmenting import segment, segment_pair, size_changes
+from .workers import Workers
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,25 @@ def segment_case(
         return failure(folder.name, f"{source} could not be segmented ({type(error).__name__}: {error}).")
 
 
+def run_cases(
+    tasks: Sequence[tuple[Path, Path]],
+    model: Model,
+    options: Options,
+    overwrite: bool,
+    workers: Workers,
+    progress: Progress,
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Segment each (input, case folder); yield its number and its report as it finishes."""
+    calls = [
+        (folder.name, partial(segment_case, source, folder, model, options, overwrite)) for source, folder in tasks
+    ]
+    for number, report in workers.run(calls, progress):
+        yield (
+            number,
+            failure(calls[number][0], f"{tasks[number][0]}: {report}") if isinstance(report, GraphSegError) else report,
+        )
+
+
 def segment_batch(
     images: Sequence[PathLike],
     out: PathLike,
@@ -89,7 +110,10 @@ def segment_batch(
     series: int | None = None,
     labels: str = "nrrd",
     surface: str = "vtp",
+    measure: str | None = None,
     overwrite: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> list[dict[str, Any]]:
     """Do what `graphseg segment` does. Return each case's report, whose `status` is ok, review or failed."""
@@ -99,22 +123,44 @@ def segment_batch(
     if pins is not None and len(inputs) > 1:
         raise GraphSegError("Pins belong to one scan; segment it on its own.")
     model = model if isinstance(model, Model) else load_model(model)
-    options = Options(solver, series, None if pins is None else Path(pins), Formats(labels, surface))
-    reports: list[dict[str, Any]] = []
+    options = Options(solver, series, None if pins is None else Path(pins), Formats(labels, surface, measure))
+    tasks = [
+        (source.absolute() if scheduler else source, out.absolute() / name if scheduler else out / name)
+        for source, name in zip(inputs, case_names(inputs), strict=True)
+    ]
+    reports: dict[int, dict[str, Any]] = {}
     try:
-        for source, name in zip(inputs, case_names(inputs), strict=True):
-            reports.append(
-                segment_case(
-                    source,
-                    out / name,
-                    model,
-                    options,
-                    overwrite,
-                    share(progress, len(reports), len(inputs), f"{name}: "),
-                )
-            )
+        for number, report in run_cases(tasks, model, options, overwrite, Workers(jobs, scheduler), progress):
+            reports[number] = report
     finally:
         if reports:
-            write_summary(out, [report for report in reports if report["status"] == "failed"])
-    progress(1, "done")
-    return reports
+            write_summary(out, [report for report in reports.values() if report["status"] == "failed"])
+    return [reports[number] for number in range(len(tasks))]
+
+
+def segment_follow_up(
+    first: PathLike,
+    second: PathLike,
+    out: PathLike,
+    model: Model | PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[dict[str, Any]]:
+    """Do what `graphseg pair` does: write both cases and change.csv, and return that table's rows."""
+    inputs, out = [Path(first), Path(second)], Path(out)
+    model = model if isinstance(model, Model) else load_model(model)
+    fingerprint = hashlib.sha256(repr((*map(content_digest, inputs), model.digest, __version__)).encode()).hexdigest()[
+        :32
+    ]
+    folders = [out / name for name in case_names(inputs)]
+    finished = [finished_report(folder, fingerprint, overwrite) for folder in folders]
+    if (out / "change.csv").exists() and not all(finished) and not overwrite:
+        raise GraphSegError(f"{out / 'change.csv'} is another pair's; use --overwrite to replace it.")
+    results = segment_pair(first, second, model, progress=span(progress, 0, 0.9))
+    for result, folder, report in zip(results, folders, finished, strict=True):
+        if report is None:
+            write_case(result, folder, Formats(), fingerprint)
+    write_table(out / "change.csv", rows := size_changes(*results))
+    write_summary(out)
+    return rows

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .correspondence.from_curves import Curve, Drawing
+from .evaluation.measurements import Measurement, measure_curves
 from .fitting.fit import PartFit
 from .geometry.image import Array
 from .geometry.scan import Scan
@@ -88,6 +89,10 @@ class Result:
         for each in self.structures:
             found |= each.outlines(levels)
         return Drawing(curves=found)
+
+    def measure(self, kind: str) -> Measurement:
+        """Return one of `MEASUREMENTS`, such as "cardiothoracic-ratio", with its lines in 3D LPS."""
+        return measure_curves(kind, list(self.curves().curves.values()), self.scan)
 
     def save(self, out: PathLike, *, overwrite: bool = False, **formats: Any) -> Path:
         """Write `out/<case>/` and the reports in `out`, as `graphseg segment` does; return the case's folder."""

@@ -18,7 +18,7 @@ from .evaluation.report import URGENCY, batch_page, result_rows
 from .io import itk
 from .io.files import read_json, visible, whole_folder, write_json, write_table, write_text
 from .io.labels import write_segmentation
-from .io.markups import write_drawing
+from .io.markups import write_drawing, write_lines
 from .io.surfaces import SURFACE_FORMATS, write_surfaces
 from .progress import threaded
 from .result import Result
@@ -26,7 +26,7 @@ from .review import review_notes
 
 LABEL_FILES = {"nrrd": "labels.seg.nrrd", "nifti": "labels.nii.gz"}
 RESULT_FILE = re.compile(
-    r"labels\.(seg\.nrrd|nii\.gz)|surface\.(vtp|stl|obj|ply)|(curves|landmarks)\.mrk\.json|report\.json|preview\.png"
+    r"labels\.(seg\.nrrd|nii\.gz)|surface\.(vtp|stl|obj|ply)|(curves|landmarks|lines)\.mrk\.json|report\.json|preview\.png"
 )
 
 
@@ -34,6 +34,8 @@ RESULT_FILE = re.compile(
 class Formats:
     labels: str = "nrrd"
     surface: str = "vtp"
+    measure: str | None = None
+    """A measurement to add to the report, with its lines as markups."""
 
     def __post_init__(self) -> None:
         if self.labels not in LABEL_FILES or self.surface not in SURFACE_FORMATS:
@@ -52,6 +54,7 @@ def describe(result: Result, fingerprint: str) -> dict[str, Any]:
         "notes": notes,
         **volume,
         "structures": [each.measurements() for each in result.structures],
+        "energy_bounds": {fit.part.name: fit.bounds for fit in result.fits if fit.bounds},
         "counts": card.get("about", {}).get("counts"),
         "dimensions": result.scan.image.ndim,
         "trained_on_this_case": result.scan.digest in card.get("seen", ()),
@@ -88,6 +91,7 @@ def _write_preview(result: Result, path: Path) -> None:
 
 def write_case(result: Result, folder: Path, formats: Formats, fingerprint: str) -> dict[str, Any]:
     """Write the case's folder, whole or not at all, and return its report."""
+    measured = None if formats.measure is None else result.measure(formats.measure)
     with whole_folder(folder, RESULT_FILE) as new:
 
         def voxels() -> None:
@@ -105,10 +109,13 @@ def write_case(result: Result, folder: Path, formats: Formats, fingerprint: str)
             _write_preview(result, new / "preview.png")
 
         list(threaded(lambda write: write(), [voxels, geometry]))
+        if measured is not None:
+            write_lines(new / "lines.mrk.json", measured.lines)
         report = describe(result, fingerprint) | {
             "case": folder.name,
             "files": sorted(path.name for path in new.iterdir()),
         }
+        report["measurements"] = {} if measured is None else {measured.name: measured.value}
         write_json(new / "report.json", report)
     return report
 

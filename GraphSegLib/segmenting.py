@@ -18,7 +18,7 @@ from .io.files import PathLike
 from .io.images import ScanLike, read_scan
 from .io.markups import read_points
 from .model import Model, load_model
-from .progress import Progress, silent, span
+from .progress import Progress, share, silent, span
 from .result import Result
 
 PinsLike = PathLike | Mapping[str, ArrayLike] | Iterable[ArrayLike | tuple[str, ArrayLike]]
@@ -78,6 +78,10 @@ class Session:
             raise GraphSegError(f"{self.scan.name}: No {lost[0]} was found.")
         return result
 
+    def join(self, other: "Session") -> None:
+        """Refit this scan and another of the same patient, under the same model, together."""
+        self._fit.join(other._fit)
+
     def cost_map(self, landmark: str) -> Image:
         """Return the appearance cost of the named landmark around where it was found."""
         return self._fit.cost_map(landmark)
@@ -116,3 +120,30 @@ def segment(
     result = Session(image, model, solver=solver, series=series, progress=progress).result(pins)
     progress(1, "done")
     return result
+
+
+def segment_pair(
+    first: ScanLike, second: ScanLike, model: Model | PathLike | None = None, *, progress: Progress = silent
+) -> tuple[Result, Result]:
+    """Segment two scans of one patient jointly, which measures the change between them better than two separate fits."""
+    model = model if isinstance(model, Model) else load_model(model)
+    before, after = (Session(image, model, progress=share(progress, k, 3)) for k, image in enumerate((first, second)))
+    progress(2 / 3, "fitting both together")
+    before.join(after)
+    return before.result(), after.result()
+
+
+def size_changes(first: Result, second: Result) -> list[dict[str, Any]]:
+    """Return each structure's size in both results, in ml or in 2D mm^2, and the change."""
+    unit, scale = ("ml", 1000) if first.scan.image.ndim == 3 else ("mm2", 1)
+    return [
+        {
+            "structure": a.name,
+            f"first_{unit}": a.size / scale,
+            f"second_{unit}": b.size / scale,
+            f"change_{unit}": (b.size - a.size) / scale,
+            "change_percent": 100 * (b.size / a.size - 1),
+            "partial": a.partial or b.partial,
+        }
+        for a, b in zip(first.structures, second.structures, strict=True)
+    ]

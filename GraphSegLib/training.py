@@ -3,15 +3,17 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .errors import GraphSegError
 from .fitting.examples import MIN_CASES, Example, Settings
+from .fitting.hierarchy import centre_name
 from .fitting.training import check_examples, train_anatomy
 from .geometry.image import Image
 from .io import structures
-from .io.dataset import Annotation, list_cases, read_annotations
+from .io.dataset import Annotation, list_cases, read_annotations, read_patients
 from .io.files import PathLike
 from .io.graph_file import read_graph
 from .io.images import content_digest, read_scan
@@ -39,7 +41,9 @@ class TrainingSet:
             if path
         ]
         return hashlib.sha256(
-            repr((list(map(content_digest, files)), self.structures, self.graph)).encode()
+            repr(
+                (list(map(content_digest, files)), self.structures, self.graph, [e.patient for e in self.examples])
+            ).encode()
         ).hexdigest()[:32]
 
     def subset(self, cases: Sequence[int]) -> "TrainingSet":
@@ -54,9 +58,13 @@ class TrainingSet:
         return Model(replace(anatomy, card={**anatomy.card, "label_folder": folder, "seen": seen}))
 
 
+def _load_image(path: Path) -> Image:
+    return read_scan(path).image
+
+
 def _example(annotation: Annotation, masks: dict[int, Image]) -> Example:
     files = annotation.files
-    return Example(files.name, annotation.grid, lambda: read_scan(files.image).image, masks, annotation.drawing)
+    return Example(files.name, annotation.grid, partial(_load_image, files.image), masks, annotation.drawing)
 
 
 def _checked_graph(path: Path, examples: Sequence[Example], names: Sequence[str]) -> list[tuple[str, str]] | None:
@@ -64,6 +72,7 @@ def _checked_graph(path: Path, examples: Sequence[Example], names: Sequence[str]
     used, edges = read_graph(path)
     points = {name for example in examples for name in example.drawing.points}
     # Landmarks that training places are numbered after their structure or curve.
+    points |= set(map(centre_name, names))
     numbered = {*names, *(name for example in examples for name in example.drawing.curves)}
     if unknown := [name for name in used if name not in points and name.rpartition("-")[0] not in numbered]:
         raise GraphSegError(f"{path} names {', '.join(map(repr, unknown[:5]))}, which no case has.")
@@ -92,6 +101,8 @@ def open_dataset(
     examples = [
         _example(a, {v: m for v, m in case.items() if v in chosen}) for a, case in zip(annotations, masks, strict=True)
     ]
+    patients = read_patients(root, [example.name for example in examples])
+    examples = [replace(example, patient=patients.get(example.name)) for example in examples]
     check_examples(examples, chosen)
     graph_file = root / "graph.json" if graph is None else Path(graph)
     edges = _checked_graph(graph_file, examples, list(chosen.values())) if graph or graph_file.exists() else None

@@ -1,12 +1,13 @@
 """Cross-validation: every case is segmented by a model that never saw it."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .batch import Options, segment_case
+from .batch import Options, run_cases
 from .errors import GraphSegError
 from .evaluating import HEADLINE, Evaluation, score_folder
 from .evaluation import plots
@@ -17,11 +18,12 @@ from .model import load_model
 from .progress import Progress, share, silent, span
 from .saving import write_summary
 from .training import TrainingSet, open_dataset
+from .workers import Workers
 
 
 def split(cases: TrainingSet, folds: int | str, seed: int, train_size: int | None) -> list[tuple[list[int], list[int]]]:
-    """Return each fold's training and test cases. Copies of one scan share a fold."""
-    digests = [annotation.digest for annotation in cases.annotations]
+    """Return each fold's training and test cases. Copies of one scan, and scans of one patient, share a fold."""
+    digests = [e.patient or a.digest for a, e in zip(cases.annotations, cases.examples, strict=True)]
     scans = list(dict.fromkeys(digests))
     count = len(scans) if folds == "loo" else int(folds)
     if not 2 <= count <= len(scans):
@@ -43,6 +45,10 @@ def split(cases: TrainingSet, folds: int | str, seed: int, train_size: int | Non
     return splits
 
 
+def _train_fold(cases: TrainingSet, settings: Settings, path: Path, progress: Progress = silent) -> None:
+    cases.train(settings, progress).save(path)
+
+
 def _run(
     cases: TrainingSet,
     out: Path,
@@ -51,6 +57,7 @@ def _run(
     settings: Settings,
     options: Options,
     overwrite: bool,
+    workers: Workers,
     progress: Progress,
 ) -> Evaluation:
     splits = split(cases, folds, settings.seed, train_size)
@@ -74,18 +81,23 @@ def _run(
             path.unlink(missing_ok=True)
         write_json(record, plan)
 
+    untrained = [
+        (f"fold {fold + 1}", partial(_train_fold, cases.subset(training), settings, models[fold]))
+        for fold, (training, _) in enumerate(splits)
+        if not models[fold].exists()
+    ]
+    for _, outcome in workers.run(untrained, span(progress, 0, 0.85)):
+        if isinstance(outcome, GraphSegError):
+            raise outcome
     failures = []
-    for fold, (training, test) in enumerate(splits):
-        report = share(span(progress, 0, 0.95), fold, len(splits), f"fold {fold + 1}: ")
-        if not models[fold].exists():
-            cases.subset(training).train(settings, span(report, 0, 0.9)).save(models[fold])
-        model = load_model(models[fold])
-        for done, case in enumerate(test):
-            step = share(span(report, 0.9, 1), done, len(test), f"{names[case]}: ")
-            outcome = segment_case(
-                cases.annotations[case].files.image, out / names[case], model, options, overwrite, step
-            )
-            failures += [outcome] if outcome["status"] == "failed" else []
+    for fold, (_, test) in enumerate(splits):
+        tasks = [(cases.annotations[case].files.image, out / names[case]) for case in test]
+        report = share(span(progress, 0.85, 0.95), fold, len(splits))
+        failures += [
+            each
+            for _, each in run_cases(tasks, load_model(models[fold]), options, overwrite, workers, report)
+            if each["status"] == "failed"
+        ]
     write_summary(out, failures)
     labels = [f"{value}={name}" for value, name in cases.structures.items()]
     evaluation = score_folder(out, cases.annotations, labels, span(progress, 0.95, 1))
@@ -105,12 +117,26 @@ def crossval(
     graph: PathLike | None = None,
     solver: str | None = None,
     overwrite: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> Evaluation:
     """Do what `graphseg crossval` does. `folds` may be "loo"; `train_size` limits each fold's training cases."""
+    if scheduler is not None:
+        dataset, out = Path(dataset).absolute(), Path(out).absolute()
     chosen, cases = Settings(**settings), open_dataset(dataset, labels, label, graph, span(progress, 0, 0.02))
-    return _run(cases, Path(out), folds, train_size, chosen, Options(solver), overwrite, span(progress, 0.02, 1))
+    return _run(
+        cases,
+        Path(out),
+        folds,
+        train_size,
+        chosen,
+        Options(solver),
+        overwrite,
+        Workers(jobs, scheduler),
+        span(progress, 0.02, 1),
+    )
 
 
 def learning_curve(

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,16 @@ import numpy as np
 import slicer
 
 from GraphSegLib import GraphSegError
+from GraphSegLib.evaluation.measurements import Measurement
 from GraphSegLib.geometry.image import Image
 from GraphSegLib.io.files import PathLike
 
 from .annotation import Annotator
 from .correction import Correction, volumeFor
-from .scene import models, tables, views
+from .scene import markups, models, tables, views
 from .scene.nodes import Node, Observers, Record, addNode
 from .scene.results import KIND, ResultNodes
-from .scene.volumes import addVolume
+from .scene.volumes import addVolume, describeVolume
 from .worker.messages import Findings, GraphView
 from .worker.process import Callback, Later, Worker
 
@@ -95,14 +97,71 @@ class Logic:
     ) -> Any:
         """Segment a volume into ResultNodes. `levels` is the number of axial curves, or their S coordinates."""
 
-        def finish(findings: Findings) -> ResultNodes:
-            if volume.GetScene() is None:
-                raise GraphSegError("The volume is no longer in the scene.")
-            nodes = ResultNodes.create(volume, _text(model), solver, levels)
-            self.correction(nodes).show(findings).jumpTo(findings)
-            return nodes
+        return self._find(volume, model, solver, levels, partial(self._show, volume, model, solver, levels), callback)
 
-        return self._find(volume, model, solver, levels, finish, callback)
+    def _show(
+        self, volume: Node, model: PathLike | None, solver: str | None, levels: Any, findings: Findings
+    ) -> ResultNodes:
+        if volume.GetScene() is None:
+            raise GraphSegError("The volume is no longer in the scene.")
+        nodes = ResultNodes.create(volume, _text(model), solver, levels)
+        self.correction(nodes).show(findings).jumpTo(findings)
+        return nodes
+
+    def segmentPair(
+        self, first: Node, second: Node, model: PathLike | None = None, callback: Callback | None = None
+    ) -> Any:
+        """Segment two volumes of one patient jointly; the value is (both ResultNodes, the rows of the change in size)."""
+
+        def finish(
+            answer: tuple[list[Findings], list[dict[str, Any]]],
+        ) -> tuple[list[ResultNodes], list[dict[str, Any]]]:
+            tables.setRows(addNode(self.scene, "vtkMRMLTableNode", "Change"), answer[1])
+            return [
+                self._show(volume, model, None, 5, found)
+                for volume, found in zip((first, second), answer[0], strict=True)
+            ], answer[1]
+
+        return self.worker.run(
+            "pair",
+            lambda: {"first": describeVolume(first), "second": describeVolume(second), "model": _text(model)},
+            finish,
+            callback,
+        )
+
+    def segmentFiles(
+        self,
+        images: Sequence[PathLike],
+        out: PathLike,
+        model: PathLike | None = None,
+        *,
+        callback: Callback | None = None,
+        **options: Any,
+    ) -> Any:
+        """Do what `graphseg segment` does, without loading the scans; the value is the rows of results.csv."""
+        arguments = {"images": list(map(_text, images)), "out": _text(out), "model": _text(model), "options": options}
+        return self.trainer.run("batch", lambda: arguments, list, callback)
+
+    def measure(self, nodes: ResultNodes, kind: str, callback: Callback | None = None) -> Any:
+        """Draw the lines of "cardiothoracic-ratio" or "joint-gap" on a 2D result; the value is the measurement's."""
+
+        def finish(measured: Measurement) -> float:
+            for node, ends in zip(
+                nodes.ensure("lines", "vtkMRMLMarkupsLineNode", list(measured.lines)),
+                measured.lines.values(),
+                strict=True,
+            ):
+                markups.setPoints(node, [("", end) for end in ends])
+            return measured.value
+
+        def arguments() -> dict[str, Any]:
+            return {
+                "volume": volumeFor(self.worker, nodes.volume),
+                "kind": kind,
+                "curves": list(map(markups.readCurve, nodes.curves)),
+            }
+
+        return self.worker.run("measureLines", arguments, finish, callback)
 
     def refit(self, nodes: ResultNodes, *, discardEdits: bool = False, callback: Callback | None = None) -> Any:
         """Refit through the points of `nodes.pins`. Edits by hand are discarded only if that is asked for."""

@@ -9,10 +9,6 @@ from ..geometry.filters import random_field, resample, smooth
 from ..geometry.image import Array, Grid, Image, affine_from, transform
 from .intensity import Pyramid
 
-STRETCH = 0.09
-SHIFT = 0.5
-LES = 0.4
-
 
 def random_pose(centre: Array, turn: float, stretch: float, rng: np.random.Generator) -> Array:
     """Return an affine about `centre`, with deviations `turn` in radians and `stretch` as a share."""
@@ -29,6 +25,7 @@ class Variation:
     size: float
     turn: float
     calibrated: bool
+    stretch: float = 0.09
     tissue_deviation: float = 0.0
     """How far the structure's brightness varies between patients."""
     lesion_contrast: float = 0.0
@@ -93,11 +90,11 @@ class RegionView(View):
     def __init__(self, scan: Pyramid, truth: Pyramid, variation: Variation, rng: np.random.Generator) -> None:
         coarse = truth.level(np.full(truth.grid.ndim, variation.size / 20))
         inside = coarse.grid.to_world(np.argwhere(coarse.array >= coarse.array.max() / 2))
-        super().__init__(scan, random_pose(inside.mean(0), variation.turn, STRETCH, rng), variation, rng)
+        super().__init__(scan, random_pose(inside.mean(0), variation.turn, variation.stretch, rng), variation, rng)
         self.cut_near(np.array([inside.min(0), inside.max(0)]), rng)
         self._truth = truth
-        self._shift = rng.normal(0, variation.tissue_deviation) * (rng.random() < SHIFT)
-        count = rng.integers(1, 6) * (rng.random() < LES)
+        self._shift = rng.normal(0, variation.tissue_deviation) * (rng.random() < 0.5)
+        count = rng.integers(1, 6) * (rng.random() < 0.4)
         self._lesions = [
             (
                 transform(self.pose, rng.choice(inside)),

@@ -44,12 +44,18 @@ NARROW_BAND = (
 )
 HIDDEN = (192, 96)
 # Where grey values are arbitrary, every pass also sees the image with its local contrast evened out.
-UNCALIBRATED = (("detail", 0, {1.2: 8, 2.5: 12, 4: 12}), ("detail", 1.2, {6.5: 16}))
+UNCALIBRATED = (
+    ("detail", 0, {1.2: 8, 2.5: 12, 4: 12}),
+    ("detail", 1.2, {6.5: 16}),
+    ("relief", 1, {3: 8, 7: 12, 12: 16}),
+)
+# A ring needs fewer samples than a sphere, so in 2D the outer ones reach further.
+WIDENING = {2: 1.8, 3: 1.0}
 VIEWS = {2: 300, 3: 100}
 SAMPLES = 800_000
 STEPS = 5000
-CUTS = 0.3
-"""The share of views in which the second pass starts from an estimate that lacks one end."""
+GROSS_ERRORS = 0.6
+"""The share of views in which the second pass starts from an estimate that lacks an end, or has a false bulge."""
 PATCHES, PATCH = 4, 36
 
 # How many voxels the structure fills in the first and in the last pass, by dimension.
@@ -76,11 +82,16 @@ def plan_layouts(structure_size: float, scan_size: float, finest: Array, calibra
     coarse = _spacing(max(structure_size / COARSE_VOXELS[ndim], search), np.full(ndim, 1.5 * finest.min()))
     coarse = np.maximum(coarse, fine)
     middle = _spacing(np.sqrt(fine.prod() * coarse.prod()), finest)
-    rows = [(coarse, LOCATE, 0.0), (middle, OUTLINE, 6.0), (fine, NARROW_BAND, 4.0)]
-    return [
-        Layout(step, build_channels(recipe + UNCALIBRATED * (not calibrated), step), band * float(step.min()))
-        for step, recipe, band in rows
-    ]
+    extra = UNCALIBRATED * (not calibrated)
+    layouts = [Layout(coarse, build_channels(LOCATE + extra, coarse), 0.0)]
+    for step, recipe, band in (middle, OUTLINE, 6.0), (fine, NARROW_BAND, 4.0):
+        wide = WIDENING[ndim]
+        rows = [
+            (name, blur * (1 + wide) / 2, {r * wide if r > 4 else r: n for r, n in shells.items()})
+            for name, blur, shells in recipe + extra
+        ]
+        layouts.append(Layout(step, build_channels(rows, step), band * float(step.min())))
+    return layouts
 
 
 def measure_variation(scans: Sequence[Pyramid], truths: Sequence[Pyramid], turn: float, calibrated: bool) -> Variation:
@@ -92,21 +103,33 @@ def measure_variation(scans: Sequence[Pyramid], truths: Sequence[Pyramid], turn:
         inner.append(np.median(intensity[inside]))
         outer.append(np.median(intensity[~inside] if not inside.all() else intensity))
     contrast = float(np.median(np.subtract(outer, inner)))
-    return Variation(float(np.median(sizes)), turn, calibrated, float(np.std(inner)), contrast)
+    stretch = float(np.clip(1.3 * np.log(sizes).std(), 0.09, 0.16))
+    return Variation(float(np.median(sizes)), turn, calibrated, stretch, float(np.std(inner)), contrast)
 
 
-def _degraded(prior: Image, size: float, cut: bool, rng: np.random.Generator) -> Image:
+def _degraded(prior: Image, size: float, gross: float, rng: np.random.Generator) -> Image:
     """Spoil an estimate: on its own training cases a pass errs less than it will on new ones."""
-    strength = rng.uniform(0, 1)
+    strength, chance = rng.uniform(0, 1, 2)
+    cut, bulge = chance < gross / 2, chance < gross
+    prior = prior.padded(int(0.4 * size / prior.grid.spacing.min()) * bool(bulge and not cut), -SURE)
     field = random_field(prior.array.shape, size / 6 / prior.grid.spacing, rng)
     blurred = smooth(prior.array, rng.uniform(0, 1.2))
     logits = np.clip(blurred + 2.5 * strength * field * (blurred > 1 - SURE), -SURE, SURE)
     if cut and (inside := np.argwhere(logits > 0)).size:
         # Losing a whole end of the structure teaches the pass to follow it beyond the estimate.
         direction = rng.normal(size=prior.ndim) * prior.grid.spacing
-        heights = sum(index * part for index, part in zip(np.ogrid[tuple(map(slice, logits.shape))], direction, strict=True))
+        heights = sum(
+            index * part for index, part in zip(np.ogrid[tuple(map(slice, logits.shape))], direction, strict=True)
+        )
         beyond = (heights - np.quantile(inside @ direction, rng.uniform(0.6, 0.98))) / np.linalg.norm(direction)
         logits = np.minimum(logits, np.maximum(field - beyond * rng.uniform(1, 4), -SURE))
+    elif bulge and (inside := np.argwhere(logits > 0)).size:
+        # A false bulge teaches it to tell the structure from the neighbours that it has grown into.
+        reach = rng.uniform(0.15, 0.4) * size / prior.grid.spacing
+        centre = inside[(inside @ rng.normal(size=prior.ndim)).argmax()]
+        offsets = zip(np.ogrid[tuple(map(slice, logits.shape))], centre, reach, strict=True)
+        depth = (1 - np.sqrt(sum(((index - at) / radius) ** 2 for index, at, radius in offsets))) * reach.min()
+        logits = np.maximum(logits, np.minimum(field + 2 * depth, rng.uniform(1, SURE)))
     pose = random_pose(prior.grid.bounds.mean(0), 0.015 * strength, 0.015 * strength, rng)
     pose[:-1, -1] += rng.normal(0, 0.4 * strength * prior.grid.spacing.min(), prior.ndim)
     return Image(logits.astype(np.float32), pose @ prior.affine)
@@ -128,13 +151,15 @@ def _locator_examples(layout: Layout, view: RegionView, count: int, rng: np.rand
     return features.at(voxels), truth.flat[voxels]
 
 
-def _examples(layout: Layout, count: int, cuts: float, job: tuple[RegionView, Image | None, int]) -> tuple[Array, Array]:
+def _examples(
+    layout: Layout, count: int, gross: float, job: tuple[RegionView, Image | None, int]
+) -> tuple[Array, Array]:
     """Return the features and the truth of `count` voxels of one view, most of them near the border."""
     view, prior, seed = job
     rng = np.random.default_rng(seed)
     if prior is None:
         return _locator_examples(layout, view, count, rng)
-    estimate = Estimate.of(view, _degraded(prior, view.variation.size, rng.random() < cuts, rng))
+    estimate = Estimate.of(view, _degraded(prior, view.variation.size, gross, rng))
     before, band = layout.band_around(view, estimate.field)
     weights = band * np.where(np.abs(before.array) < 4, np.float32(4), np.float32(1)) + np.float32(1e-6)
     shape = np.array(band.shape)
@@ -186,7 +211,9 @@ def train_cascade(
             estimate = partial(_estimate, passes[-1], parts)
             priors = list(threaded(estimate, list(zip(views, priors, strict=True)), span(report, 0, 0.2), "estimating"))
         jobs = list(zip(views, priors, rng.integers(2**31, size=len(views)), strict=True))
-        examples = threaded(partial(_examples, layout, count, CUTS * (number == 1)), jobs, span(report, 0.2, 0.5), "sampling")
+        examples = threaded(
+            partial(_examples, layout, count, GROSS_ERRORS * (number == 1)), jobs, span(report, 0.2, 0.5), "sampling"
+        )
         features, targets = map(np.concatenate, zip(*examples, strict=True))
         network = train_network(
             features,

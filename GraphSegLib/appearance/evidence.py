@@ -1,10 +1,10 @@
 """The one interface through which an appearance model feeds the graph fit."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..correspondence.registration import Anchors
-from ..geometry.image import Array, Image
+from ..geometry.image import Array, Grid, Image
 from ..geometry.mesh import Mesh
 from ..shape.edges import ShapeModel
 
@@ -29,6 +29,9 @@ class Evidence(Protocol):
 class RegionEvidence(Evidence, Protocol):
     def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "RegionEvidence":
         """Return the evidence on a part of the scan, starting from the log-odds `guess`; `impose` adds what is certain."""
+
+    def seconded(self, other: Any, carry: Callable[[Image, Grid], Array]) -> "RegionEvidence":
+        """Return the evidence joined with that of another scan of the patient, whose images `carry` brings here."""
 
     def narrow_band(self, mesh: Mesh) -> Image:
         """Return the log-odds of being inside, decided voxel by voxel near the fitted `mesh`."""

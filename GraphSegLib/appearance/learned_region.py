@@ -19,6 +19,7 @@ from .intensity import Source
 
 REACHES = (8, 4, 2, 1)
 VETO_MARGIN = 3.0
+OFF = 0.0
 SETTLED = 0.012
 REVISIONS = 3
 
@@ -41,18 +42,20 @@ class LearnedRegion:
     finisher: Pass
     cells: Array
     parts: int
-    sureness: float = 0.62
-    graph_share: float = 0.1
+    sureness: float
+    graph_share: float
     veto: float = 0.6
     outline_runs: int = 6
+    restraint: float = 0.4
 
     def examine(self, scan: Source) -> "LearnedRegionEvidence":
-        located = without_strays(self.locator.locate(scan), self.parts)
+        located = self.locator.locate(scan)
+        found = without_strays(located, self.parts)
         return LearnedRegionEvidence(
-            self, scan, sureness(located) / self.sureness, partial(self._outline, scan, located)
+            self, scan, sureness(found) / self.sureness, partial(self._outline, scan, located, found)
         )
 
-    def _outline(self, scan: Source, field: Image) -> Estimate:
+    def _outline(self, scan: Source, located: Image, field: Image) -> Estimate:
         """Repeat the second pass while it keeps changing the size: each run can follow a lobe one band further."""
         sizes: list[float] = []
         while True:
@@ -62,7 +65,12 @@ class LearnedRegion:
             estimate = Estimate.of(scan, field)
             if len(sizes) > self.outline_runs or (len(sizes) > 2 and abs(sizes[-1] / sizes[-2] - 1) < SETTLED):
                 return estimate
-            field = without_strays(self.outliner.refine(scan, estimate), self.parts)
+            field = self.outliner.refine(scan, estimate)
+            # The second pass sees little of where it is. Unchecked, it would grow into any neighbour that looks alike.
+            doubt = np.minimum(resample(located, field.grid) + OFF, 0)
+            field = without_strays(
+                field.with_array(np.maximum(field.array + self.restraint * doubt, -SURE)), self.parts
+            )
 
 
 class LearnedRegionEvidence:
@@ -85,6 +93,15 @@ class LearnedRegionEvidence:
             field = resample(self._model.outliner.refine(self._scan, estimate), guess.grid)
             estimate = replace(estimate, field=impose(guess.with_array(field)))
         return LearnedRegionEvidence(self._model, self._scan, self.confidence, lambda: estimate)
+
+    def seconded(
+        self, other: "LearnedRegionEvidence", carry: Callable[[Image, Grid], Array]
+    ) -> "LearnedRegionEvidence":
+        grid = self.field.grid.padded(4)
+        field = Image((resample(self.field, grid) + carry(other.field, grid)) / 2, grid.affine)
+        return LearnedRegionEvidence(
+            self._model, self._scan, self.confidence, lambda: replace(self._estimate, field=field)
+        )
 
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
         """Register the mean shape to the probable region; the landmarks' costs have no long-range pull."""

@@ -65,11 +65,12 @@ class ProfileImage:
         self._padded = self.grid.padded(margin)
         images = descriptor.orderless_images(scan.render(self._padded))
         self._rows = images.reshape(-1, images.shape[-1])
-        self._offsets = descriptor.offsets @ (np.array(images.strides[:-1]) // images.strides[-2])
+        self._offsets, self._strides = descriptor.offsets, np.array(images.strides[:-1]) // images.strides[-2]
 
-    def at(self, points: Array) -> Array:
+    def at(self, points: Array, offsets: Array | None = None) -> Array:
         """Return the (..., f, J) profiles at (..., d) points, each with absolute values that sum to 1."""
-        profiles = self._rows.take(self._padded.nearest(points)[..., None] + self._offsets, 0, mode="clip")
+        steps = (self._offsets if offsets is None else offsets) @ self._strides
+        profiles = self._rows.take(self._padded.nearest(points)[..., None] + steps, 0, mode="clip")
         profiles /= np.abs(profiles).sum(-2, keepdims=True) + np.float32(1e-6)
         return profiles
 
@@ -174,6 +175,9 @@ class ProfileEvidence:
         return self._levels[level].costs(self._scan, candidates, which)
 
     def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "ProfileEvidence":
+        return self
+
+    def seconded(self, other: "ProfileEvidence", carry: Callable[[Image, Grid], Array]) -> "ProfileEvidence":
         return self
 
     def narrow_band(self, mesh: Mesh) -> Image:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from .. import __version__
 
-SOLVERS = ("dp", "dpcc", "mfa")
+SOLVERS = ("dp", "dpcc", "mfa", "idp", "dual")
+VARIANTS = ("hierarchical", "third-order", "variable-candidates", "outlier-candidate", "global-shape")
 
 
 def _folds(text: str) -> int | str:
@@ -55,6 +56,14 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--effort", type=float, default=1.0, metavar="X", help="train the networks X times as long (default: 1)"
     )
+    parser.add_argument(
+        "--variant",
+        dest="variants",
+        choices=VARIANTS,
+        action="append",
+        default=[],
+        help="a part of the thesis that is not the default; may be repeated",
+    )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="the random seed (default: 0)")
 
 
@@ -74,11 +83,18 @@ def build_parser() -> argparse.ArgumentParser:
 
     segment = command("segment", "segment scans; by default, the liver in CT")
     segment.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="an image file or a DICOM folder")
-    segment.add_argument("-m", "--model", type=Path, metavar="MODEL.gsm", help="default: the bundled liver model")
+    segment.add_argument(
+        "--measure", choices=["cardiothoracic-ratio", "joint-gap"], help="add a measurement, with its lines"
+    )
     segment.add_argument("--pins", type=Path, metavar="FILE.mrk.json", help="points that the border must pass through")
     segment.add_argument("--series", type=int, metavar="N", help="which volume of a DICOM folder that holds several")
     segment.add_argument("--labels-format", choices=["nrrd", "nifti"], default="nrrd", help="default: nrrd")
     segment.add_argument("--surface-format", choices=["vtp", "stl", "obj", "ply"], default="vtp", help="default: vtp")
+
+    pair = command("pair", "segment two scans of one patient jointly, and give the change in volume")
+    pair.add_argument("images", nargs=2, type=Path, metavar="IMAGE")
+    for each in segment, pair:
+        each.add_argument("-m", "--model", type=Path, metavar="MODEL.gsm", help="default: the bundled liver model")
 
     train = command("train", "train a model on a dataset")
     _add_training(train)
@@ -92,10 +108,17 @@ def build_parser() -> argparse.ArgumentParser:
         "--train-sizes", type=int, nargs="+", metavar="N", help="draw a learning curve over these numbers of cases"
     )
 
-    for each in segment, crossval:
+    for each in segment, pair, crossval:
         each.add_argument("-o", "--out", type=Path, required=True, help="the folder for the results")
+    for each in segment, crossval:
         each.add_argument("--solver", choices=SOLVERS, help="default: the one that suits the graph")
-    for each in segment, train, crossval:
+        each.add_argument(
+            "--jobs", type=int, default=1, metavar="N", help="work on N cases or folds at once (default: 1)"
+        )
+        each.add_argument(
+            "--scheduler", metavar="ADDRESS", help="hand the work to this Dask scheduler; storage must be shared"
+        )
+    for each in segment, pair, train, crossval:
         each.add_argument("--overwrite", action="store_true", help="replace what an earlier run wrote")
 
     evaluate = command("evaluate", "score results, or another rater's annotations, against a dataset")

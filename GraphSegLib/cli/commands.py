@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def _training_options(arguments: Namespace) -> dict[str, Any]:
     return {
         name: getattr(arguments, name)
-        for name in ("labels", "label", "graph", "appearance", "calibrated", "rho", "effort", "seed")
+        for name in ("labels", "label", "graph", "appearance", "calibrated", "rho", "effort", "seed", "variants")
     }
 
 
@@ -38,7 +38,10 @@ def demo(arguments: Namespace) -> int:
 
 
 def segment(arguments: Namespace) -> int:
-    options = {name: getattr(arguments, name) for name in ("pins", "solver", "series", "overwrite")}
+    options = {
+        name: getattr(arguments, name)
+        for name in ("pins", "solver", "series", "measure", "overwrite", "jobs", "scheduler")
+    }
     with progress_bar() as progress:
         formats = {"labels": arguments.labels_format, "surface": arguments.surface_format}
         reports = gs.segment_batch(
@@ -49,10 +52,22 @@ def segment(arguments: Namespace) -> int:
             say(report["notes"][0], error=True)
             continue
         sizes = [f"{each['name']} {each['volume_ml']:.1f} ml" for each in report["structures"] if "volume_ml" in each]
+        sizes += [f"{name} {value:.3f}" for name, value in report["measurements"].items()]
         remarks = [*(f"REVIEW: {note}" for note in report["notes"]), *["(unchanged)"] * report.get("kept", False)]
         say(" ".join([f"{report['case']}:", ", ".join(sizes) or "done", *remarks]))
     say(f"Report: {arguments.out / 'report.html'}")
     return int(any(report["status"] == "failed" for report in reports))
+
+
+def pair(arguments: Namespace) -> int:
+    with progress_bar() as progress:
+        rows = gs.segment_follow_up(
+            *arguments.images, arguments.out, arguments.model, overwrite=arguments.overwrite, progress=progress
+        )
+    if rows:
+        print_table(rows)
+    say(f"Report: {arguments.out / 'report.html'}")
+    return 0
 
 
 def train(arguments: Namespace) -> int:
@@ -83,7 +98,7 @@ def train(arguments: Namespace) -> int:
 
 def crossval(arguments: Namespace) -> int:
     options = _training_options(arguments) | {
-        name: getattr(arguments, name) for name in ("folds", "solver", "overwrite")
+        name: getattr(arguments, name) for name in ("folds", "solver", "overwrite", "jobs", "scheduler")
     }
     if arguments.train_sizes:
         with progress_bar() as progress:

@@ -18,6 +18,7 @@ def result_rows(reports: Sequence[Report]) -> list[dict[str, Any]]:
             "case": report["case"],
             "status": report["status"],
             **{"structure" if key == "name" else key: value for key, value in structure.items()},
+            **report.get("measurements", {}),
             "note": " ".join(report["notes"]),
         }
         for report in reports

@@ -32,6 +32,7 @@ class PartFit:
     costs: Array
     field: Image | None
     confidence: float = 1.0
+    bounds: tuple[float, float] | None = None
 
 
 def frame_scaling(frame: float | None, grid: Grid) -> Array:

@@ -25,6 +25,10 @@ class Level:
     deviations: float
     candidates: int
     rho: float
+    margin: float | None = None
+    """If set, a landmark keeps only the candidates whose energy is within this of its best (7.4.1)."""
+    outlier: float | None = None
+    """If set, a landmark may ignore the image, at this many interquartile ranges above the usual cost (7.4.1)."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Region:
     sizes: tuple[float, ...]
     anchors: Array
     overlaps: tuple[int, ...] = ()
+    window: Array | None = None
+    """In a hierarchical model, how far around its centre, which is a named point, it is sought."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,8 @@ class Part:
     turns: Array
     region: Region | None = None
     contours: tuple[Contour, ...] = ()
+    change: float | None = None
+    """How far landmarks depart from a smooth change between two scans of a patient, if training had such pairs."""
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,11 @@ from ..progress import Progress, threaded
 from .examples import Example
 from .fit import frame_scaling
 
-# Augmentation covers this much turn, in radians. Beyond it, scans are aligned first and several turns are tried.
+# Augmentation covers this much turn, in radians.
 COVERED_TURN = 0.35
+# Beyond this, scans are aligned first and several turns are tried. A volume's header already makes the patient
+# upright, and an organ that tilts within the body should not tilt the scan.
+TURNED = {2: COVERED_TURN, 3: 0.8}
 MAX_TURNS = 24
 
 
@@ -66,7 +69,7 @@ def choose_posing(shapes: Array, least: Freedom) -> Posing:
     """Align with at least the freedom `least`, and with rotations too where the poses differ (thesis 3.3.3)."""
     identity = np.eye(shapes.shape[2])
     seen = [nearest_rotation(pose[:-1, :-1]) for pose in align(shapes, "rigid")[1]]
-    turned = np.quantile([turn_angle(turn) for turn in seen], 0.9) > COVERED_TURN
+    turned = np.quantile([turn_angle(turn) for turn in seen], 0.9) > TURNED[len(identity)]
     turns = [identity]
     if turned:
         # The turns halfway between two cases fill the gaps that a small set leaves.

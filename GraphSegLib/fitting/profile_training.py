@@ -11,7 +11,7 @@ from ..appearance.profiles import Descriptor, ProfileLevel, Profiles, sample_pro
 from ..geometry.image import Array
 from ..geometry.pose import align
 from ..progress import Progress, span, threaded
-from ..shape.edges import edge_vectors, learn_shape
+from ..shape.edges import ShapeModel, edge_vectors, learn_shape
 from .model import Level
 from .rho import LeftOut, RhoMethod, choose_rho
 
@@ -29,6 +29,23 @@ def plan_profiles(frame: float, finest: float, ndim: int) -> tuple[list[Descript
     levels = [Level(step, radius * step, 0, CANDIDATES[ndim], 12) for step in spacings]
     first = spacings[0]
     return descriptors, [Level(first, 3 * first, 3, 2 * CANDIDATES[ndim], 12), *levels[1:]]
+
+
+def expected_energies(
+    shape: ShapeModel, aligned: Array, profiles: Profiles, samples: Sequence[Array], levels: Sequence[Level]
+) -> list[tuple[float, float]]:
+    """Return each level's mean shape and appearance energy over the training cases (Eqs. 4.43, 4.44)."""
+    residuals = edge_vectors(aligned, shape.edges) - shape.edge_means
+    return [
+        (
+            float(
+                np.nansum(np.einsum("sti,tij,stj->st", residuals, shape.precisions(level.step), residuals))
+                / len(aligned)
+            ),
+            float(np.nanmean(model.distances(seen.swapaxes(0, 1)), 1).sum()),
+        )
+        for level, model, seen in zip(levels, profiles.levels, samples, strict=True)
+    ]
 
 
 def train_profiles(
@@ -50,17 +67,7 @@ def train_profiles(
     profiles = Profiles(tuple(map(ProfileLevel.learn, descriptors, samples)))
 
     aligned, placed = align(shapes, "similarity")[0], align(shapes, "translation")[0]
-    shape = learn_shape(aligned, placed, edges)
-    residuals = edge_vectors(aligned, edges) - shape.edge_means
-    expected = [
-        (
-            float(
-                np.nanmean(np.einsum("sti,tij,stj->st", residuals, shape.precisions(level.step), residuals), 0).sum()
-            ),
-            float(np.nanmean(model.distances(seen.swapaxes(0, 1)), 1).sum()),
-        )
-        for level, model, seen in zip(levels, profiles.levels, samples, strict=True)
-    ]
+    expected = expected_energies(learn_shape(aligned, placed, edges), aligned, profiles, samples, levels)
 
     def evidence(case: int, number: int) -> Evidence:
         return Profiles((ProfileLevel.learn(descriptors[number], np.delete(samples[number], case, 0)),)).examine(

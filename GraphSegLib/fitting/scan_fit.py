@@ -11,6 +11,8 @@ from ..errors import GraphSegError
 from ..geometry.image import Array, Grid, Image, lattice, transform
 from ..progress import Progress, share, silent
 from .fit import PartFit, RegionState, aligned_fitter, frame_scaling
+from .hierarchy import centre_name, window_around
+from .joint import search_together, share_evidence
 from .model import Anatomy, Part
 from .pins import add_pin
 
@@ -32,6 +34,16 @@ class _WarmPart:
         progress(0.7, "refining the border")
         self._states: list[RegionState] = [self.fitter.narrow_band(self._outcome.landmarks)] if part.region else []
 
+    def join(self, other: "_WarmPart") -> None:
+        """Refit this part and the same part in another scan of the patient together."""
+        fitters = self.fitter, other.fitter
+        outcomes, change = search_together(fitters, (self._outcome, other._outcome))
+        if self._states:
+            share_evidence(fitters, self._outcome.landmarks, change)
+        for each, outcome in zip((self, other), outcomes, strict=True):
+            each._outcome = outcome
+            each._states = [each.fitter.narrow_band(outcome.landmarks) for _ in each._states[:1]]
+
     def _through(self, pins: Array) -> RegionState:
         known = self._states[-1].pinned.positions
         same = [np.allclose(a, b, atol=1e-3, rtol=0) for a, b in zip(known, pins, strict=False)]
@@ -51,6 +63,7 @@ class _WarmPart:
                 outcome.energies,
                 state.field.moved(back),
                 self.fitter.evidence.confidence,
+                outcome.bounds,
             )
         if pins:
             nearest = np.linalg.norm(positions[:, None] - outcome.landmarks, axis=-1).argmin(1)
@@ -59,7 +72,7 @@ class _WarmPart:
                 for (name, _), k in zip(pins, nearest, strict=True)
             ]
             outcome = self.fitter.search(landmarks=outcome.landmarks, anchors=Anchors(np.array(held), positions))
-        return PartFit(part, transform(back, outcome.landmarks), outcome.energies, None)
+        return PartFit(part, transform(back, outcome.landmarks), outcome.energies, None, bounds=outcome.bounds)
 
     def cost_map(self, landmark: int) -> Image:
         """Return a landmark's appearance cost around its place, at the coarsest level (thesis Fig. 3.12)."""
@@ -82,8 +95,12 @@ class ScanFit:
         for number, part in enumerate(anatomy.parts):
             anchors = Anchors() if part.region is None else anchors_of(part.region.anchors, points)
             report = share(progress, number, len(anatomy.parts), f"{part.name}: ")
+            seen = image
+            if part.region is not None and part.region.window is not None:
+                centre = points[anatomy.parts[0].point_names.index(centre_name(part.name))]
+                seen = window_around(image, centre, part.region.window / scaling[0, 0])
             try:
-                self._parts.append(_WarmPart(part, image, scaling, anchors, solver, report))
+                self._parts.append(_WarmPart(part, seen, scaling, anchors, solver, report))
             except NotFoundError:
                 raise GraphSegError(
                     f"No {part.name} was found; the scan does not show it as the training scans did."
@@ -91,6 +108,10 @@ class ScanFit:
             if part.region is None:
                 points = self._parts[0].pinned().landmarks
         self._unpinned = [part.pinned() for part in self._parts]
+
+    def join(self, other: "ScanFit") -> None:
+        for ours, theirs in zip(self._parts, other._parts, strict=True):
+            ours.join(theirs)
 
     def cost_map(self, name: str) -> Image:
         for part in self._parts:

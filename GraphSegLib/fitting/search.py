@@ -10,12 +10,14 @@ from .. import solvers
 from ..appearance.evidence import Evidence
 from ..correspondence.registration import Anchors
 from ..geometry.image import Array, lattice
-from ..geometry.pose import fit_pose
 from ..shape.edges import ShapeModel
+from ..solvers import dual
+from ..solvers.third_order import ThirdOrderProblem
 from .model import Level
 
 # A landmark whose edges cost more than this on average had no candidate near its true place (6.6.3).
 OUTLIER_ENERGY = 30.0
+MIN_CANDIDATES = 12
 MAX_GRID_POINTS = {2: 2500, 3: 1331}
 
 
@@ -26,6 +28,8 @@ class Outcome:
     landmarks: Array
     appearance_energies: Array
     shape_energies: Array
+    bounds: tuple[float, float] | None = None
+    """From the solver `dual`: the least energy lies between these, the greater being the one found."""
 
     @property
     def energies(self) -> Array:
@@ -46,19 +50,36 @@ def build_problem(
     evidence: Evidence, shape: ShapeModel, landmarks: Array, number: int, level: Level, anchors: Anchors
 ) -> solvers.Problem:
     """Return the problem at level `number`, its costs not yet divided by rho."""
-    posed = shape.posed(fit_pose(shape.mean, landmarks, "similarity"))
+    posed = shape.near(landmarks, fitted=not level.deviations)
     candidates = search_grids(posed, landmarks, level)
     if len(anchors.vertices):
         candidates[anchors.vertices] = anchors.positions[:, None]
     costs, free = np.zeros(candidates.shape[:2]), np.setdiff1d(np.arange(len(landmarks)), anchors.vertices)
     if len(free):
         costs[free] = evidence.costs(number, landmarks, candidates[free], free)
-    if level.candidates < costs.shape[1]:
+    if level.outlier is not None and len(free):
+        costs = np.minimum(costs, _outlier_cost(costs[free], level.outlier))
+    counts = None
+    if level.candidates < costs.shape[1] or level.margin is not None:
         # Where the image cannot tell candidates apart, keep the near ones.
         remoteness = np.linalg.norm(candidates - landmarks[:, None], axis=-1) * (1e-3 / level.step)
-        best = np.argpartition(costs + remoteness, level.candidates, axis=1)[:, : level.candidates]
+        best = np.argsort(costs + remoteness, axis=1)[:, : level.candidates]
         candidates, costs = np.take_along_axis(candidates, best[..., None], 1), np.take_along_axis(costs, best, 1)
-    return solvers.Problem(candidates, costs, posed.edges, posed.edge_means, posed.precisions(level.step))
+    if level.margin is not None:
+        counts = np.clip(
+            (costs < costs[:, :1] + level.margin * level.rho).sum(1), min(MIN_CANDIDATES, costs.shape[1]), None
+        )
+    parts = candidates, costs, posed.edges, posed.edge_means, posed.precisions(level.step), counts
+    if posed.triangles is None:
+        return solvers.Problem(*parts)
+    terms, targets = posed.third_order_terms(level.step)
+    return ThirdOrderProblem(*parts, terms=terms, targets=targets)
+
+
+def _outlier_cost(costs: Array, ranges: float) -> float:
+    """Return the cost of the outlier candidate. It may lie anywhere, so it caps every other candidate's."""
+    low, usual, high = np.percentile(costs.min(1), [25, 50, 75])
+    return float(usual + max(ranges * (high - low), 0.1 * np.median(costs - costs.min(1, keepdims=True))))
 
 
 def _sum_at_ends(problem: solvers.Problem, values: Array) -> Array:
@@ -81,7 +102,14 @@ def settle(problem: solvers.Problem, chosen: Array, step: float, anchors: Anchor
 
 def solve_level(problem: solvers.Problem, level: Level, anchors: Anchors, solver: str | None = None) -> Outcome:
     problem = replace(problem, costs=problem.costs / level.rho)
-    labels = solvers.solve(problem, solver)
+    bounds = None
+    if solver == "dual":
+        labels, bound = dual.solve_with_bound(problem)
+        bounds = bound, problem.energy(labels)
+    else:
+        labels = solvers.solve(problem, solver)
     chosen = problem.positions(labels)
     shape_energies = _sum_at_ends(problem, problem.edge_energies(chosen)) / 2
-    return Outcome(settle(problem, chosen, level.step, anchors), problem.landmark_energies(labels), shape_energies)
+    return Outcome(
+        settle(problem, chosen, level.step, anchors), problem.landmark_energies(labels), shape_energies, bounds
+    )

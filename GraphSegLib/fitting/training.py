@@ -24,6 +24,8 @@ from ..progress import Progress, share, silent, span, threaded
 from ..shape.edges import learn_shape
 from ..shape.topology import learn_graph
 from .examples import MIN_CASES, Example, Settings
+from .hierarchy import windowed, with_centres
+from .joint import learn_change
 from .model import Anatomy, Contour, Level, Part, Region
 from .preparation import choose_frame, choose_grey, choose_posing, finest_spacing, in_frame, load_scans
 from .profile_training import plan_profiles, train_profiles
@@ -35,6 +37,8 @@ POINTS = "landmarks"
 
 # A contour can take any region's outline, but a surface of fixed topology would close real tunnels, such as vessels.
 GRAPH_SHARE = {2: 0.6, 3: 0.1}
+CANDIDATE_MARGIN = 30.0
+OUTLIER_RANGES = 4.0
 # Regions that share less of the smaller one than this only touch.
 MIN_OVERLAP = 0.05
 
@@ -63,6 +67,22 @@ def _named_shapes(examples: Sequence[Example]) -> tuple[list[str], Array, list[C
         order = np.array([list(columns).index(label) for label in labels])
         contours.append(Contour(curve, order, next(each for each in drawn if each is not None).closed))
     return list(columns), np.stack(list(columns.values()), 1), contours
+
+
+def with_variants(level: Level, variants: Sequence[str]) -> Level:
+    margin, outlier = "variable-candidates" in variants, "outlier-candidate" in variants
+    return replace(level, margin=CANDIDATE_MARGIN if margin else None, outlier=OUTLIER_RANGES if outlier else None)
+
+
+def _completed(part: Part, examples: Sequence[Example], shapes: Array, settings: Settings) -> Part:
+    """Add what is alike for regions and points: the variants of the search, and the prior on change."""
+    pairs = [
+        pair
+        for pair in combinations(range(len(examples)), 2)
+        if examples[pair[0]].patient == (examples[pair[1]].patient or 0)
+    ]
+    change = learn_change(shapes[np.array(pairs, int).reshape(-1, 2)], part.shape.edges)
+    return replace(part, levels=tuple(with_variants(level, settings.variants) for level in part.levels), change=change)
 
 
 def train_points(examples: Sequence[Example], graph: NamedEdges | None, settings: Settings, progress: Progress) -> Part:
@@ -95,8 +115,8 @@ def train_points(examples: Sequence[Example], graph: NamedEdges | None, settings
             *(Level(voter.spacing / (5 - ndim), voter.reach * 0.6, 0, 150, 0.25) for voter in finer),
         )
     placed = align(shapes if len(posing.turns) == 1 else posed, "translation")[0]
-    shape = learn_shape(posed, placed, edges)
-    return Part(
+    shape = learn_shape(posed, placed, edges, settings.variants)
+    part = Part(
         POINTS,
         tuple(names),
         shape,
@@ -109,6 +129,7 @@ def train_points(examples: Sequence[Example], graph: NamedEdges | None, settings
         None,
         tuple(contours),
     )
+    return _completed(part, examples, posed, settings)
 
 
 def train_region(
@@ -151,14 +172,17 @@ def train_region(
         variation = measure_variation(scans, truths, 0.12, bool(settings.calibrated))
         rng = np.random.default_rng(settings.seed)
         passes, sureness = train_cascade(scans, truths, layouts, variation, matched.parts, settings.effort, rng, report)
-        appearance = LearnedRegion(passes[0], passes[1], passes[2], matched.cells, matched.parts, sureness, GRAPH_SHARE[ndim])
+        appearance = LearnedRegion(
+            passes[0], passes[1], passes[2], matched.cells, matched.parts, sureness, GRAPH_SHARE[ndim]
+        )
         step = float(layouts[1].spacing.min())
         levels = (Level(0.6 * step, 1.2 * step * (4 - ndim) ** 2, 0, 60, 1.0),)
     region = Region(
         label, matched.cells, matched.parts, tuple(np.quantile(sizes, [0, 0.5, 1]).tolist()), matched.anchors
     )
-    shape = learn_shape(aligned, posed, edges)
-    return Part(name, names, shape, grey, spacing, appearance, levels, posing.freedom, posing.turns, region)
+    shape = learn_shape(aligned, posed, edges, settings.variants)
+    part = Part(name, names, shape, grey, spacing, appearance, levels, posing.freedom, posing.turns, region)
+    return _completed(part, examples, posed, settings)
 
 
 def _soft(mask: Image, spacing: Array, margin: float) -> Image:
@@ -205,18 +229,24 @@ def train_anatomy(
     if settings.calibrated is None:
         settings = replace(settings, calibrated=all(threaded(lambda e: looks_calibrated(e.image()), examples)))
 
+    hierarchical = "hierarchical" in settings.variants
+    names, points = point_table([example.drawing for example in examples], examples[0].grid.ndim)
+    if hierarchical:
+        examples = [with_centres(example, structures) for example in examples]
     drawn = [example for example in examples if example.drawing.points or example.drawing.curves]
     count = len(structures) + bool(drawn)
     parts = [train_points(drawn, graph, settings, share(progress, 0, count, f"{POINTS}: "))] if drawn else []
-    points = point_table([example.drawing for example in examples], examples[0].grid.ndim)[1]
     overlaps = _overlapping_labels(examples, list(structures))
     for label, name in structures.items():
         cases = [number for number, example in enumerate(examples) if label in example.masks]
+        chosen, window = [examples[case] for case in cases], None
+        if hierarchical:
+            chosen, window = windowed(chosen, label, name)
         report = share(progress, len(parts), count, f"{name}: ")
-        part = train_region(
-            [examples[case] for case in cases], label, name, points[cases], graph or (), settings, report
-        )
+        part = train_region(chosen, label, name, points[cases], graph or (), settings, report)
         assert part.region is not None
+        vertices = dict(zip(names, part.region.anchors, strict=True))
+        anchors = np.array([vertices.get(point, -1) for point in (parts[0].point_names if drawn else ())], int)
         others = tuple(a + b - label for a, b in overlaps if label in (a, b))
-        parts.append(replace(part, region=replace(part.region, overlaps=others)))
+        parts.append(replace(part, region=replace(part.region, anchors=anchors, overlaps=others, window=window)))
     return Anatomy(tuple(parts), frame, {"cases": len(examples), "settings": vars(settings).copy()})

@@ -30,6 +30,21 @@ def components(edges: Array, count: int) -> Array:
     return csgraph.connected_components(adjacency(edges, count), directed=False)[1]
 
 
+def tree_weights(edges: Array, count: int) -> Array:
+    """Return each edge's weight (n - 1) / t, counted within its connected component (Eq. 3.37)."""
+    labels = components(edges, count)
+    owners = labels[edges[:, 0]]
+    return (np.bincount(labels)[owners] - 1) / np.bincount(owners)[owners]
+
+
+def triangles_of(edges: Array, count: int) -> Array:
+    """Return every three mutually joined landmarks, (c, 3)."""
+    joined = adjacency(edges, count)
+    ordered = np.sort(edges, axis=1)
+    rows, third = (joined[ordered[:, 0]] * joined[ordered[:, 1]]).nonzero()
+    return np.c_[ordered[rows], third][third > ordered[rows, 1]]
+
+
 def chain(count: int, closed: bool = False) -> Array:
     """Join the landmarks in order: an open or a closed contour (Eqs. 4.26, 4.29)."""
     starts = np.arange(count if closed and count > 2 else count - 1)

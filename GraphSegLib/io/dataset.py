@@ -67,6 +67,23 @@ def read_states(root: Path) -> dict[str, dict[str, Any]]:
     return states
 
 
+def read_patients(root: Path, cases: Sequence[str]) -> dict[str, str]:
+    """Return, for each case that `pairs.json` groups with others as one patient's, the group's first case."""
+    path = root / "pairs.json"
+    groups = read_json(path) if path.exists() else []
+    if not isinstance(groups, list) or not all(isinstance(group, list) and len(group) > 1 for group in groups):
+        raise GraphSegError(f'{path} needs the form [["before", "after"]].')
+    if unknown := [name for group in groups for name in group if name not in cases]:
+        raise GraphSegError(f"{path} names {unknown[0]!r}, which is no annotated case.")
+    patients: dict[str, str] = {}
+    for group in groups:
+        merged = {patients.get(name, name) for name in group}
+        patients = {name: group[0] if first in merged else first for name, first in patients.items()} | dict.fromkeys(
+            group, group[0]
+        )
+    return patients
+
+
 def list_cases(root: Path, label_folder: str | None, problems: list[str]) -> list[CaseFiles]:
     """Pair the files, and add to `problems` those that have no partner."""
     if not (root / "images").is_dir():

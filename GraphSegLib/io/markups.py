@@ -104,3 +104,8 @@ def write_drawing(path: Path, drawing: Drawing) -> None:
         display = {"pointLabelsVisibility": False, "propertiesLabelVisibility": False, "glyphScale": 1.0}
         markups.append(_markup("ClosedCurve" if curve.closed else "Curve", name, labels, curve.points, display))
     write_json(path, {"@schema": SCHEMA, "markups": markups}, indent=None)
+
+
+def write_lines(path: Path, lines: Mapping[str, Array]) -> None:
+    markups = [_markup("Line", name, [f"{name}-1", f"{name}-2"], ends, {}) for name, ends in lines.items()]
+    write_json(path, {"@schema": SCHEMA, "markups": markups})

@@ -4,12 +4,18 @@ from collections.abc import Callable
 
 from ..errors import GraphSegError
 from ..geometry.image import Array
-from . import dp, dpcc, mfa
+from . import dp, dpcc, dual, idp, mfa
 from .problem import Problem
 
 __all__ = ["SOLVERS", "Problem", "choose", "solve"]
 
-SOLVERS: dict[str, Callable[[Problem], Array]] = {"dp": dp.solve, "dpcc": dpcc.solve, "mfa": mfa.solve}
+SOLVERS: dict[str, Callable[[Problem], Array]] = {
+    "dp": dp.solve,
+    "dpcc": dpcc.solve,
+    "mfa": mfa.solve,
+    "idp": idp.solve,
+    "dual": dual.solve,
+}
 
 # About a twentieth of a second.
 QUICK_OPERATIONS = 2e7

@@ -72,7 +72,7 @@ def solve(problem: Problem) -> Array:
         )
     place = {vertex: step for step, (vertex, _) in enumerate(order.steps)}
     # Each table waits with the first of its landmarks to go.
-    waiting: list[list[tuple[tuple[int, ...], Array]]] = [[((v,), problem.costs[v])] for v in range(count)]
+    waiting: list[list[tuple[tuple[int, ...], Array]]] = [[((v,), problem.landmark_table(v))] for v in range(count)]
     edges_of: list[list[int]] = [[] for _ in range(count)]
     for edge, ends in enumerate(problem.edges.tolist()):
         edges_of[min(ends, key=place.__getitem__)].append(edge)
@@ -81,7 +81,7 @@ def solve(problem: Problem) -> Array:
     for vertex, others in order.steps:
         tables = waiting[vertex] + [(tuple(problem.edges[e].tolist()), problem.edge_table(e)) for e in edges_of[vertex]]
         waiting[vertex] = []
-        best, choice = _minimise([_spread(table, scope, (*others, vertex)) for scope, table in tables], candidates)
+        best, choice = _minimise([_spread(table, scope, (*others, vertex)) for scope, table in tables])
         choices.append(choice)
         if others:
             waiting[min(others, key=place.__getitem__)].append((others, best))
@@ -95,16 +95,15 @@ def solve(problem: Problem) -> Array:
 def _spread(table: Array, scope: tuple[int, ...], axes: tuple[int, ...]) -> Array:
     """Arrange a table over the landmarks `scope` so that it broadcasts over `axes`."""
     ordered = table.transpose(np.argsort([axes.index(vertex) for vertex in scope]))
-    return ordered.reshape([len(table) if vertex in scope else 1 for vertex in axes])
+    return ordered.reshape([table.shape[scope.index(vertex)] if vertex in scope else 1 for vertex in axes])
 
 
-def _minimise(tables: list[Array], candidates: int) -> tuple[Array, Array]:
+def _minimise(tables: list[Array]) -> tuple[Array, Array]:
     """Return the least sum over the last axis and where it lies (Eqs. 4.18, 4.22), a slab at a time."""
-    if tables[0].ndim > 2 and candidates ** tables[0].ndim > 2e5:
-        slabs = [
-            _minimise([table[min(row, len(table) - 1)] for table in tables], candidates) for row in range(candidates)
-        ]
+    shape = np.broadcast_shapes(*(table.shape for table in tables))
+    if len(shape) > 2 and np.prod(shape) > 2e5:
+        slabs = [_minimise([table[min(row, len(table) - 1)] for table in tables]) for row in range(shape[0])]
         return np.array([best for best, _ in slabs]), np.array([choice for _, choice in slabs])
     total = sum(tables[1:], tables[0])
     choice = total.argmin(-1)
-    return np.take_along_axis(total, choice[..., None], -1)[..., 0], choice.astype(np.min_scalar_type(candidates))
+    return np.take_along_axis(total, choice[..., None], -1)[..., 0], choice.astype(np.min_scalar_type(shape[-1]))

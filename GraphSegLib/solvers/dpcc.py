@@ -20,7 +20,7 @@ def solve(problem: Problem) -> Array:
         raise GraphSegError(
             "The solver dpcc takes contours only, but a landmark here has over two edges. Use dp or mfa."
         )
-    count, candidates = problem.costs.shape
+    count = len(problem.costs)
     numbers = {(a, b): edge for edge, (a, b) in enumerate(problem.edges.tolist())}
 
     def table(a: int, b: int) -> Array:
@@ -28,13 +28,14 @@ def solve(problem: Problem) -> Array:
 
     labels = np.zeros(count, int)
     for order, closed in paths(problem.edges, count):
-        total, origins, choices = problem.costs[order[0]].astype(float), np.arange(candidates), []
+        total, choices = problem.landmark_table(order[0]), []
+        origins = np.arange(len(total))
         for previous, vertex in pairwise(order):
             options = total[:, None] + table(previous, vertex)
             choices.append(options.argmin(0))
-            total, origins = options.min(0) + problem.costs[vertex], origins[choices[-1]]
+            total, origins = options.min(0) + problem.landmark_table(vertex), origins[choices[-1]]
         if closed:
-            total = total + table(order[-1], order[0])[np.arange(candidates), origins]
+            total = total + table(order[-1], order[0])[np.arange(len(total)), origins]
         labels[order[-1]] = label = total.argmin()
         for vertex, choice in zip(order[-2::-1], reversed(choices), strict=True):
             labels[vertex] = label = choice[label]

@@ -1,6 +1,7 @@
 """The labelling problem that every solver takes (thesis Eq. 4.11)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +13,8 @@ from ..geometry.image import Array
 class Problem:
     """Choose one of m `candidates` (n, m, d) for each landmark, at `costs` (n, m).
 
-    Edge (i, j) of `edges` (t, 2) adds r' P r, where r = x_j - x_i - mean, with `means` (t, d) and `precisions` (t, d, d).
+    Edge (i, j) of `edges` (t, 2) adds r' P r, where r = x_j - x_i - mean, with `means` (t, d) and
+    `precisions` (t, d, d). With `counts` (n,), a solver need look only at each landmark's first so many.
     """
 
     candidates: Array
@@ -20,6 +22,7 @@ class Problem:
     edges: Array
     means: Array
     precisions: Array
+    counts: Array | None = None
 
     def positions(self, labels: Array) -> Array:
         return self.candidates[np.arange(len(labels)), labels]
@@ -34,16 +37,30 @@ class Problem:
     def energy(self, labels: Array) -> float:
         return float(self.landmark_energies(labels).sum() + self.edge_energies(self.positions(labels)).sum())
 
+    @cached_property
+    def factors(self) -> tuple[Array, Array]:
+        """Two (t, m, k) arrays whose products are the edges' tables: whiten both ends, and expand the square."""
+        first, second = self.candidates[self.edges.T].astype(float)
+        whiten, origins = np.linalg.cholesky(self.precisions), first[:, :1]
+        starts, ends = (first - origins) @ whiten, (second - origins - self.means[:, None]) @ whiten
+        lengths = [np.einsum("tmi,tmi->tm", side, side)[..., None] for side in (starts, ends)]
+        ones = np.ones_like(lengths[0])
+        return np.concatenate([-2 * starts, lengths[0], ones], -1), np.concatenate([ends, ones, lengths[1]], -1)
+
+    def landmark_table(self, landmark: int) -> Array:
+        """Return what each candidate adds to the energy apart from the edges' tables."""
+        return self.costs[landmark, : self._count(landmark)].astype(float)
+
     def edge_table(self, edge: int) -> Array:
-        """Return the (m, m) energies of one edge, rows for its first landmark: whiten both ends, then one product."""
-        first, second = self.candidates[self.edges[edge]].astype(float)
-        whiten = np.linalg.cholesky(self.precisions[edge])
-        origin = first.mean(0)
-        starts, ends = (first - origin) @ whiten, (second - origin - self.means[edge]) @ whiten
-        return (starts**2).sum(1)[:, None] + (ends**2).sum(1) - 2 * starts @ ends.T
+        """Return one edge's energies, a row for each candidate of its first landmark."""
+        left, right = (side[edge, : self._count(end)] for side, end in zip(self.factors, self.edges[edge], strict=True))
+        return left @ right.T
+
+    def _count(self, landmark: int) -> int | None:
+        return None if self.counts is None else int(self.counts[landmark])
 
     def quadratic_form(self, origins: Array) -> tuple[Array, sparse.csr_array, Array]:
-        """Write the edges' energy in the offsets u from (n, d) `origins`, as sum u_i' A_i u_i - u' C u - 2 b' u + const.
+        """Write the shape energy of offsets u from (n, d) `origins` as sum u_i' A_i u_i - u' C u - 2 b' u + const.
 
         Return A (n, d, d), the sparse coupling C (nd, nd) and b (n, d).
         """

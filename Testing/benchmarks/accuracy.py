@@ -20,12 +20,17 @@ def hand_figures():
         close += [np.linalg.norm(found[name][:2] - at) <= limit for name, at in truth.items()]
         nearest = cdist([found[name][:2] for name in FINGERTIPS], [truth[name] for name in FINGERTIPS]).argmin(1)
         confused += np.count_nonzero(nearest != np.arange(5))
-    return [{"measure": "points within 3%", "mean": float(np.mean(close))}, {"measure": "confused fingertips", "mean": float(confused)}]
+    return [
+        {"measure": "points within 3%", "mean": float(np.mean(close))},
+        {"measure": "confused fingertips", "mean": float(confused)},
+    ]
 
 
 def figures(run):
     shown = ("dice", "jaccard", "mean_mm", "max_mm", "sliver", "point_error")
-    return [row for row in cross_validated(run).summary() if row["measure"] in shown] + (hand_figures() if run == "hands" else [])
+    return [row for row in cross_validated(run).summary() if row["measure"] in shown] + (
+        hand_figures() if run == "hands" else []
+    )
 
 
 if __name__ == "__main__":

@@ -47,7 +47,9 @@ def unseen_cases(run):
     cases = open_dataset(DATA / dataset, options.get("labels"), options.get("label", ()))
     for number, fold in enumerate(read_json(RESULTS / run / "crossval.json")["folds"], 1):
         model = gs.load_model(RESULTS / run / f"fold-{number}.gsm")
-        yield from ((a, e, model) for a, e in zip(cases.annotations, cases.examples, strict=True) if e.name in fold["test"])
+        yield from (
+            (a, e, model) for a, e in zip(cases.annotations, cases.examples, strict=True) if e.name in fold["test"]
+        )
 
 
 def yardstick():

@@ -3,9 +3,11 @@
 import numpy as np
 import SimpleITK as sitk
 
-from GraphSegLib.correspondence.from_curves import Drawing
+from GraphSegLib.correspondence.from_curves import Curve, Drawing
+from GraphSegLib.evaluation import radiographs
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.io.labels import pack_layers, write_segmentation
 from GraphSegLib.io.markups import write_drawing
 
 
@@ -34,3 +36,22 @@ def write_dataset(root, seeds, ndim=2, spacing=1.5, labels=(), points=False, tur
 
 def dice(a, b):
     return 2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b))
+
+
+def write_radiographs(root, kind, seeds):
+    """Write a dataset of the phantom `kind`: chest, hand or knee."""
+    for seed in seeds:
+        phantom = getattr(radiographs, kind)(seed)
+        write_image(phantom.image, root / f"images/{kind}{seed}.png")
+        if phantom.masks:
+            segments = [
+                (name, k, (1, 0, 0), phantom.image.with_array(mask))
+                for k, (name, mask) in enumerate(phantom.masks.items(), 1)
+            ]
+            layers, headers = pack_layers(segments, phantom.image.grid)
+            write_segmentation(root / f"labels/{kind}{seed}.seg.nrrd", layers, phantom.image.grid, headers)
+        else:
+            points = {name: in_3d(at) for name, at in phantom.drawing.points.items()}
+            curves = {name: Curve(in_3d(curve.points), curve.closed) for name, curve in phantom.drawing.curves.items()}
+            write_drawing(root / f"landmarks/{kind}{seed}.mrk.json", Drawing(points, curves))
+    return root

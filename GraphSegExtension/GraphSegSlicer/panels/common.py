@@ -84,7 +84,7 @@ class Panel:
     """One tab. Subclasses build their sections, then call `finishLayout`."""
 
     def __init__(self, logic: Logic, worker: Worker) -> None:
-        self.logic, self._workers = logic, [worker, logic.worker]
+        self.logic, self._workers = logic, [worker, logic.worker, logic.trainer]
         self.widget = qt.QWidget()
         self._layout = qt.QVBoxLayout(self.widget)
         self.buttons: dict[str, Widget] = {}

@@ -1,11 +1,16 @@
 """The Segment tab: segment a volume, correct the result, and export it."""
 
+from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import qt
 import slicer
 
 from GraphSegLib import GraphSegError
+from GraphSegLib.evaluation.measurements import MEASUREMENTS
+from GraphSegLib.io.files import IMAGE_SUFFIX, visible
+from GraphSegLib.solvers import SOLVERS
 
 from ..correction import EDITED
 from ..logic import Logic
@@ -78,12 +83,66 @@ class SegmentPanel(Panel):
             )
         )
 
+        self._buildMore()
+
         self.volume.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
         models.combo.connect("activated(int)", lambda index: self.attempt(lambda: models.useListed(index)))
         self.levels.connect("editingFinished()", lambda: self.attempt(self._setLevels))
         self.byCost.connect("toggled(bool)", lambda checked: self.refresh())
         models.changed.append(self.refresh)
         self.finishLayout()
+
+    def _buildMore(self) -> None:
+        form = self.section("More", collapsed=True)
+        self.solver, self.measurement, self.jobs = qt.QComboBox(), qt.QComboBox(), qt.QSpinBox()
+        self.solver.addItems(["automatic", *SOLVERS])
+        self.measurement.addItems(list(MEASUREMENTS))
+        self.jobs.setRange(1, 64)
+        self.later = nodeSelector("vtkMRMLScalarVolumeNode", optional=True)
+        self.later.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
+        form.addRow("Solver:", self.solver)
+        form.addRow(
+            "Radiograph:",
+            row(self.measurement, self.button("Measure", "Draw its lines.", self._measure, self._noResult)),
+        )
+        pair = self.button("Segment both", "Fit both scans jointly, and give the change.", self._pair, self._cannotPair)
+        form.addRow("Later scan:", row(self.later, pair))
+        batch = self.button("Segment a folder...", "Every scan in a folder, into another folder.", self._batch)
+        form.addRow("Cases at once:", row(self.jobs, batch))
+
+    def _cannotPair(self) -> str | None:
+        chosen = self.later.currentNode() not in (None, self.volume.currentNode())
+        return self._cannotSegment() or (None if chosen else "To measure a change, choose a later scan of the patient.")
+
+    def _measure(self) -> None:
+        kind = self.measurement.currentText
+        self.logic.measure(
+            self._current(), kind, self.whenDone(lambda value: self.say(f"{kind.replace('-', ' ')}: {value:.2f}"))
+        )
+
+    def _pair(self) -> None:
+        def tell(value: Any) -> None:
+            self.say(" ".join(f"{each['structure']}: {each['change_percent']:+.1f}%." for each in value[1]))
+
+        self.logic.segmentPair(
+            self.volume.currentNode(), self.later.currentNode(), self.models.path, self.whenDone(tell)
+        )
+
+    def _batch(self) -> None:
+        def tell(rows: list[dict[str, Any]]) -> None:
+            counts = Counter({each["case"]: each["status"] for each in rows}.values())
+            self.say(
+                f"{counts['ok']} done, {counts['review']} to review, {counts['failed']} failed. Open report.html in {out}."
+            )
+
+        folder = qt.QFileDialog.getExistingDirectory(None, "The folder of scans and DICOM folders")
+        if folder and (out := qt.QFileDialog.getExistingDirectory(None, "The folder for the results")):
+            images = [
+                path
+                for path in visible(Path(folder))
+                if (path.is_dir() or IMAGE_SUFFIX.search(path.name)) and path != Path(out)
+            ]
+            self.logic.segmentFiles(images, out, self.models.path, jobs=self.jobs.value, callback=self.whenDone(tell))
 
     @property
     def result(self) -> ResultNodes | None:
@@ -146,7 +205,11 @@ class SegmentPanel(Panel):
 
     def _segment(self) -> None:
         self.logic.segment(
-            self.volume.currentNode(), self.models.path, levels=self._chosenLevels(), callback=self.whenDone()
+            self.volume.currentNode(),
+            self.models.path,
+            levels=self._chosenLevels(),
+            solver=self.solver.currentText if self.solver.currentIndex else None,
+            callback=self.whenDone(),
         )
 
     def _demo(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import qt
 
 from GraphSegLib import GraphSegError
+from GraphSegLib.fitting.examples import VARIANTS
 
 from ..logic import Logic
 from .common import Panel, fill, label, nodeSelector, row, setItems, table
@@ -82,6 +83,9 @@ class TrainPanel(Panel):
             ("Folds:", self.folds),
         ):
             form.addRow(title, widget)
+        self.variants = {name: qt.QCheckBox(name.replace("-", " ").capitalize()) for name in VARIANTS}
+        for box in self.variants.values():
+            form.addRow(box)
 
         form = self.section("Look into the current model")
         self.modelName, self.landmark = label(), qt.QComboBox()
@@ -172,7 +176,13 @@ class TrainPanel(Panel):
         if values and not chosen:
             raise GraphSegError("Tick at least one structure.")
         settings = {"appearance": self.appearance.currentText, "calibrated": CALIBRATION[self.calibration.currentText]}
-        return {"labels": self._labelFolder(), "label": chosen, "effort": self.effort.value, **settings}
+        return {
+            "labels": self._labelFolder(),
+            "label": chosen,
+            "effort": self.effort.value,
+            "variants": [name for name, box in self.variants.items() if box.checked],
+            **settings,
+        }
 
     def _train(self) -> None:
         def use(path: str) -> None:

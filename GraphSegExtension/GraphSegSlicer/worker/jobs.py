@@ -8,7 +8,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import GraphSegLib as gs
+from GraphSegLib.correspondence.from_curves import Curve
 from GraphSegLib.demonstration import MODEL_FILE
+from GraphSegLib.evaluation.measurements import Measurement, measure_curves
+from GraphSegLib.evaluation.report import result_rows
 from GraphSegLib.geometry.filters import Warp, resample
 from GraphSegLib.geometry.image import Array, Grid, Image
 from GraphSegLib.geometry.scan import Scan
@@ -17,7 +20,7 @@ from GraphSegLib.io.images import grey_scan, read_scan
 from GraphSegLib.progress import Progress
 from GraphSegLib.review import review_notes
 from GraphSegLib.segmenting import PinsLike, Session
-from GraphSegLib.structure import Structure
+from GraphSegLib.structure import CURVE_LEVELS, Structure
 from GraphSegLib.training import open_dataset
 
 from .messages import Findings, GraphView, Outline
@@ -28,6 +31,24 @@ Levels = int | Sequence[float]
 def _outline(structure: Structure, mask: Image | None, costs: Array | None) -> Outline:
     surface = structure.surface if structure.field.ndim == 3 else None
     return Outline(structure.name, structure.label, structure.color, mask, surface, costs, structure.measurements())
+
+
+def _findings(result: gs.Result, levels: Levels) -> Findings:
+    outlines = []
+    for structure, fit in zip(result.structures, (fit for fit in result.fits if fit.part.region), strict=True):
+        costs = fit.costs[KDTree(fit.landmarks).query(structure.surface.vertices, eps=0.5)[1]]
+        outlines.append(_outline(structure, result.scan.in_space(structure.mask), costs))
+    named = [name for fit in result.fits if not fit.part.region for name in fit.part.point_names]
+    points = {name: result.landmarks[name] for name in named}
+    counts = result.model.card.get("about", {}).get("counts", "")
+    return Findings(
+        result.scan.in_space(result.scan.image).grid,
+        outlines,
+        dict(result.curves(levels).curves),
+        points,
+        review_notes(result),
+        counts,
+    )
 
 
 def worldScan(volume: dict[str, Any]) -> Scan:
@@ -61,28 +82,25 @@ class Jobs:
     def segment(
         self, volume: dict[str, Any] | None, model: str | None, solver: str | None, pins: PinsLike, levels: Levels
     ) -> Findings:
-        result = self._sessionFor(volume, model, solver).result(pins)
-        outlines = []
-        for structure, fit in zip(result.structures, (fit for fit in result.fits if fit.part.region), strict=True):
-            costs = fit.costs[KDTree(fit.landmarks).query(structure.surface.vertices, eps=0.5)[1]]
-            outlines.append(_outline(structure, result.scan.in_space(structure.mask), costs))
-        named = [name for fit in result.fits if not fit.part.region for name in fit.part.point_names]
-        points = {name: result.landmarks[name] for name in named}
-        counts = result.model.card.get("about", {}).get("counts", "")
-        return Findings(
-            result.scan.in_space(result.scan.image).grid,
-            outlines,
-            dict(result.curves(levels).curves),
-            points,
-            review_notes(result),
-            counts,
-        )
+        return _findings(self._sessionFor(volume, model, solver).result(pins), levels)
 
     def measure(self, volume: dict[str, Any] | None, masks: list[tuple[str, int, Image]], levels: Levels) -> Findings:
         scan = self._take(volume)
         structures = [Structure.from_mask(name, label, scan.from_space(mask), scan) for name, label, mask in masks]
         curves = {name: curve for each in structures for name, curve in each.outlines(levels).items()}
         return Findings(scan.in_space(scan.image).grid, [_outline(each, None, None) for each in structures], curves)
+
+    def measureLines(self, volume: dict[str, Any] | None, kind: str, curves: list[Curve]) -> Measurement:
+        return measure_curves(kind, curves, self._take(volume))
+
+    def pair(
+        self, first: dict[str, Any], second: dict[str, Any], model: str | None
+    ) -> tuple[list[Findings], list[dict[str, Any]]]:
+        results = gs.segment_pair(worldScan(first), worldScan(second), model, progress=self._progress)
+        return [_findings(result, CURVE_LEVELS) for result in results], gs.size_changes(*results)
+
+    def batch(self, images: list[str], out: str, model: str | None, options: dict[str, Any]) -> list[dict[str, Any]]:
+        return result_rows(gs.segment_batch(images, out, model, progress=self._progress, **options))
 
     def costMap(self, volume: dict[str, Any] | None, model: str | None, landmark: str) -> Image:
         session = self._sessionFor(volume, model, None)

@@ -1,7 +1,6 @@
 import csv
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -13,24 +12,12 @@ from support.dicom import PATIENT, write_series
 
 from GraphSegLib.cli.main import main
 from GraphSegLib.correspondence.from_curves import Drawing
+from GraphSegLib.evaluation import radiographs
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.filters import from_sitk, to_sitk
 from GraphSegLib.io.markups import write_drawing
 
 UNSEEN = make_phantom(50, 3, 3.5)
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch, volume_model):
-    monkeypatch.chdir(tmp_path)
-    volume_model.save("organ.gsm")
-
-    def run(*words, status=0):
-        assert main([str(word) for word in words]) == status, capsys.readouterr()
-        printed = capsys.readouterr()
-        return printed.out + printed.err
-
-    return run
 
 
 def table(path):
@@ -118,26 +105,14 @@ def test_scores_of_training_cases_are_marked(run, volumes):
     assert [float(row["dice"]) > 0.95 for row in table("out/evaluation.csv")] == [True] + [False] * 5
 
 
-def test_the_training_guide_works_as_written(run, slices):
-    shutil.copytree(slices, "chest", ignore=shutil.ignore_patterns("landmarks"))
-    for path in Path("chest/labels").iterdir():
-        sitk.WriteImage((sitk.ReadImage(path) == 1) * 255, path)
-    for folder in "images", "labels":
-        for number in range(8, 12):
-            phantom = make_phantom(number, 2, 1.5)
-            mask = phantom.labels.with_array(np.uint8(phantom.labels.array == 1) * 255)
-            write_image(phantom.image if folder == "images" else mask, Path(f"chest/{folder}/case{number}.nrrd"))
-    write_image(make_phantom(50, 2, 1.5).image, Path("new/patient.png").with_suffix(".nrrd"))
-    guide = (Path(__file__).parents[3] / "docs/training.md").read_text(encoding="utf-8")
-    commands = [
-        shlex.split(line)[1:]
-        for block in re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
-        for line in block.splitlines()
-    ]
-    printed = {}
-    for words in commands:
-        words = [word.replace(".png", ".nrrd") for word in words]
-        printed[words[0]] = run(*words, *["--effort", "0.03"] * (words[0] in ("train", "crossval")))
+def test_the_training_guide_works_as_written(run, follow):
+    for seed in [*range(12), 50]:
+        phantom = radiographs.chest(seed)
+        write_image(phantom.image, Path(f"chest/images/{seed}.png" if seed < 50 else "new/patient.png"))
+        if seed < 50:
+            lungs = np.uint8(phantom.masks["right lung"] | phantom.masks["left lung"]) * 255
+            write_image(phantom.image.with_array(lungs), Path(f"chest/labels/{seed}.png"))
+    printed = follow("training.md")
     assert np.mean([float(row["dice"]) for row in table("chest-cv/evaluation.csv")]) > 0.93
     for fold in json.loads(Path("chest-cv/crossval.json").read_text())["folds"]:
         assert (len(fold["train"]), len({*fold["train"], *fold["test"]})) == (9, 12)

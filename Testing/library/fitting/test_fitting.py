@@ -8,10 +8,12 @@ from support.datasets import dice, in_3d, write_dataset, write_image
 from support.surfaces import count_crossings
 
 import GraphSegLib as gs
+from GraphSegLib.cli import arguments
 from GraphSegLib.correspondence.from_curves import Curve, Drawing
 from GraphSegLib.correspondence.registration import Anchors
 from GraphSegLib.evaluation.metrics import curve_distance
 from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.fitting.examples import VARIANTS
 from GraphSegLib.fitting.search import settle
 from GraphSegLib.geometry import curves
 from GraphSegLib.geometry.filters import random_field, resample, to_sitk
@@ -21,6 +23,8 @@ from GraphSegLib.geometry.isosurface import isosurface, rasterise
 from GraphSegLib.io.labels import SegmentHeader, read_segments, write_segmentation
 from GraphSegLib.io.markups import read_drawing, write_drawing
 from GraphSegLib.solvers import Problem
+from GraphSegLib.training import open_dataset
+from GraphSegLib.validating import split
 
 UNSEEN = make_phantom(50, 3, 3.5)
 
@@ -206,3 +210,42 @@ def test_both_ways_to_choose_rho_give_a_good_model(tmp_path, rho):
     phantom = make_phantom(50, 2, 2)
     assert dice(gs.segment(to_sitk(phantom.image), model).labels == 1, phantom.labels.array == 1) > 0.95
     assert all(level.rho >= 1 for level in model.anatomy.parts[0].levels)
+
+
+@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "hierarchical"])
+def test_each_variant_survives_saving_and_finds_the_points(tmp_path, slices, variant):
+    dataset = shutil.copytree(slices, tmp_path / "set", ignore=shutil.ignore_patterns("labels"))
+    edges = [
+        ["dome", "tip"],
+        ["dome", "flank"],
+        ["tip", "flank"],
+        ["flank", "spine"],
+        ["tip", "spine"],
+        ["spine", "neighbour"],
+    ]
+    (dataset / "graph.json").write_text(json.dumps({"edges": edges}))
+    gs.train(dataset, appearance="profiles", variants=variant).save(tmp_path / "model.gsm")
+    phantom = make_phantom(50, 2, 1.5)
+    result = gs.segment(to_sitk(phantom.image), tmp_path / "model.gsm", solver="dual")
+    assert point_error(result, phantom) < 4
+    assert result.fits[0].bounds[0] <= result.fits[0].bounds[1]
+    part = result.fits[0].part
+    assert any(
+        each is not None
+        for each in (part.shape.triangles, part.shape.modes, part.levels[0].margin, part.levels[0].outlier)
+    )
+    assert arguments.VARIANTS == VARIANTS
+
+
+def test_two_scans_give_their_change_and_pairs_teach_the_prior(tmp_path, volume_model):
+    grown = UNSEEN.image.moved(affine_from(np.diag([1.05, 1, 1.05]), 30))
+    noisy = grown.with_array(grown.array + np.random.default_rng(0).normal(0, 15, grown.array.shape))
+    (change,) = gs.size_changes(*gs.segment_pair(to_sitk(UNSEEN.image), to_sitk(noisy), volume_model))
+    assert change["change_percent"] == pytest.approx(10.25, abs=1.5)
+
+    dataset = write_dataset(tmp_path, range(6), spacing=2, labels=[1])
+    (dataset / "pairs.json").write_text('[["case0", "case1"], ["case2", "case5"]]')
+    assert volume_model.anatomy.parts[0].change is None
+    assert 0.1 < gs.train(dataset, appearance="profiles").anatomy.parts[0].change < 5
+    for _, test in split(open_dataset(dataset), 3, 0, None):
+        assert (0 in test, 2 in test) == (1 in test, 5 in test)

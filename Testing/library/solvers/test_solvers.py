@@ -9,7 +9,9 @@ from support.problems import brute_force, random_edges, random_problem
 from GraphSegLib import GraphSegError, solvers
 from GraphSegLib.cli import arguments
 from GraphSegLib.geometry.graph import chain, triangulation
-from GraphSegLib.solvers import dp, mfa
+from GraphSegLib.shape.edges import learn_shape
+from GraphSegLib.solvers import dp, dual, mfa
+from GraphSegLib.solvers.third_order import ThirdOrderProblem
 
 every_solver = pytest.mark.parametrize("solver", solvers.SOLVERS)
 CONTOURS = {"open": chain(9), "closed": chain(9, True), "two": np.vstack([chain(4, True), chain(4) + 4]), "none": []}
@@ -83,6 +85,55 @@ def test_the_default_follows_the_graph_and_unfit_solvers_refuse():
     with pytest.raises(GraphSegError, match="contours only"):
         solvers.solve(mesh, "dpcc")
     assert set(arguments.SOLVERS) == set(solvers.SOLVERS)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_dual_bound_is_below_the_optimum_and_meets_it_on_chains(seed):
+    rng = np.random.default_rng(seed)
+    loopy, line = (random_problem(edges, 8, 6, rng) for edges in (random_edges(8, 0.6, rng), chain(8)))
+    labels, bound = dual.solve_with_bound(loopy)
+    least = loopy.energy(solvers.solve(loopy, "dp"))
+    assert 0.8 * least < bound <= least + 1e-9 <= loopy.energy(labels) + 2e-9
+    assert dual.solve_with_bound(line)[1] == pytest.approx(line.energy(solvers.solve(line, "dp")))
+    assert solvers.solve(line, "idp").tolist() == solvers.solve(line, "dp").tolist()
+
+
+@pytest.mark.parametrize("solver", ["dp", "dpcc", "dual"])
+def test_a_landmark_may_have_fewer_candidates(solver):
+    problem, counts = random_problem(chain(6), 6, 9, np.random.default_rng(0)), np.array([1, 9, 3, 5, 2, 7])
+    barred = replace(problem, costs=np.where(np.arange(9) < counts[:, None], problem.costs, 1e6))
+    assert solvers.solve(replace(problem, counts=counts), solver).tolist() == solvers.solve(barred, "dp").tolist()
+
+
+def third_order(edges, count, rng, cases=40):
+    shapes = rng.uniform(0, 50, (count, 2)) + (
+        rng.normal(size=(cases, 2 * count)) @ rng.normal(size=(2 * count, 2 * count))
+    ).reshape(cases, count, 2)
+    shape = learn_shape(shapes, shapes, edges, ["third-order"])
+    terms, targets = shape.third_order_terms()
+    candidates = shape.mean[:, None] + rng.normal(0, 4, (count, 4, 2))
+    parts = candidates, rng.uniform(0, 3, (count, 4)), edges, shape.edge_means, shape.precisions()
+    return ThirdOrderProblem(*parts, terms=terms, targets=targets), shapes
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_third_order_energies_are_solved_exactly(seed):
+    rng = np.random.default_rng(seed)
+    problem, _ = third_order(triangulation(rng.random((5, 2))), 5, rng)
+    least = brute_force(problem)
+    assert problem.energy(solvers.solve(problem, "dp")) == pytest.approx(least)
+    assert dual.solve_with_bound(problem)[1] <= least + 1e-9
+    assert problem.energy(solvers.solve(problem, "mfa")) < 2 * least
+    with pytest.raises(GraphSegError, match="triangles"):
+        solvers.solve(problem, "idp")
+
+
+def test_a_triangles_energy_is_the_mahalanobis_distance_of_both_sides():
+    problem, shapes = third_order(chain(3, True), 3, np.random.default_rng(0), cases=20_000)
+    sides = (shapes[:, 1:] - shapes[:, :1]).reshape(len(shapes), -1)
+    residual = sides[0] - sides.mean(0)
+    energy = ((problem.terms @ shapes[0].ravel() - problem.targets) ** 2).sum()
+    assert energy == pytest.approx(residual @ np.linalg.inv(np.cov(sides.T)) @ residual, rel=0.15)
 
 
 def test_mean_field_sweeps_equal_the_quadratic_update_of_equation_4_39():
