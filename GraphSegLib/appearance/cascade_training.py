@@ -54,6 +54,7 @@ WIDENING = {2: 1.8, 3: 1.0}
 VIEWS = {2: 300, 3: 100}
 SAMPLES = 800_000
 STEPS = 5000
+COMMON_SHARE = 0.05
 GROSS_ERRORS = 0.6
 """The share of views in which the second pass starts from an estimate that lacks an end, or has a false bulge."""
 PATCHES, PATCH = 4, 36
@@ -224,6 +225,15 @@ def train_cascade(
             rng,
             span(report, 0.5, 1),
         )
+        if not passes:
+            # Its examples show a small structure far more often than a scan does, which makes it too eager.
+            filled = np.median(
+                [
+                    t.image.array.sum() * t.grid.voxel_size / (s.image.array.size * s.grid.voxel_size)
+                    for s, t in zip(scans, truths, strict=True)
+                ]
+            )
+            network.biases[-1][:] += min(0.4 * np.log(filled / COMMON_SHARE), 0)
         passes.append(Pass(layout, network))
     found = threaded(lambda scan: sureness(without_strays(passes[0].locate(scan), parts)), scans[:20])
     return passes, max(float(np.median(list(found))), 0.01)

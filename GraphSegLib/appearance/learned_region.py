@@ -19,7 +19,6 @@ from .intensity import Source
 
 REACHES = (8, 4, 2, 1)
 VETO_MARGIN = 3.0
-OFF = 0.0
 SETTLED = 0.012
 REVISIONS = 3
 
@@ -34,7 +33,8 @@ class LearnedRegion:
     """Three passes; the graph fit comes between the second, which runs up to `outline_runs` times, and the third.
 
     The third starts from the second's log-odds and the graph's, which count for `graph_share`; what lies clearly
-    outside the graph is marked down by `veto`. `sureness` is the locator's on a typical training scan.
+    outside the graph is marked down by `veto`. `sureness` is the locator's on a typical training scan, and
+    `restraint` how much its doubts count against the second pass.
     """
 
     locator: Pass
@@ -67,7 +67,7 @@ class LearnedRegion:
                 return estimate
             field = self.outliner.refine(scan, estimate)
             # The second pass sees little of where it is. Unchecked, it would grow into any neighbour that looks alike.
-            doubt = np.minimum(resample(located, field.grid) + OFF, 0)
+            doubt = np.minimum(resample(located, field.grid), 0)
             field = without_strays(
                 field.with_array(np.maximum(field.array + self.restraint * doubt, -SURE)), self.parts
             )

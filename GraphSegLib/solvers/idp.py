@@ -9,6 +9,7 @@ from ..errors import GraphSegError
 from ..geometry.graph import tree_weights
 from ..geometry.image import Array
 from ..progress import threaded
+from .mfa import MeanField
 from .problem import Problem
 from .third_order import ThirdOrderProblem
 
@@ -67,6 +68,7 @@ def solve(problem: Problem) -> Array:
     if isinstance(problem, ThirdOrderProblem):
         raise GraphSegError("The solver idp follows paths, which cannot see triangles' energies. Use dp, dual or mfa.")
     count, remaining = problem.costs.shape
+    field = MeanField(problem)
     by_length: dict[int, list[tuple[list[int], list[int]]]] = {}
     for path in random_paths(problem.edges, count, np.random.default_rng(0)):
         by_length.setdefault(len(path[1]), []).append(path)
@@ -91,4 +93,5 @@ def solve(problem: Problem) -> Array:
         best = np.lexsort((problem.costs, -history))[:, :remaining]
         kept, history, costs = (np.take_along_axis(values, best, 1) for values in (kept, history, problem.costs))
         problem = replace(problem, candidates=np.take_along_axis(problem.candidates, best[..., None], 1), costs=costs)
-    return kept[:, 0]
+    # The last votes are cast by paths that each ignore some edges.
+    return field.descend(kept[:, 0])

@@ -10,7 +10,8 @@ import numpy as np
 from ..geometry.image import Array
 from .problem import Problem
 
-SWEEPS = 40
+SWEEPS = 30
+DESCENTS = 10
 # Updating all landmarks at once oscillates unless each keeps some of its old belief.
 DAMPING = 0.3
 
@@ -24,7 +25,7 @@ class MeanField:
         own, self._coupling, self._pull = problem.quadratic_form(origins)
         self._offsets = np.ascontiguousarray(offsets.transpose(0, 2, 1), np.float32)
         self._fixed = (problem.costs + np.einsum("nmi,nmi->nm", offsets @ own, offsets)).astype(np.float32)
-        self._means = np.zeros_like(origins)
+        self._means, self._edges = np.zeros_like(origins), problem.edges
 
     def energies(self) -> Array:
         """Return each candidate's expected energy given the neighbours' beliefs, less each landmark's least."""
@@ -46,7 +47,21 @@ class MeanField:
     def anneal(self, temperatures: Iterable[float]) -> Array:
         for temperature in temperatures:
             self.sweep(temperature)
-        return self.energies().argmin(1)
+        return self.descend(self.energies().argmin(1))
+
+    def descend(self, labels: Array) -> Array:
+        """Move landmarks to their best candidate given their neighbours, never two neighbours at once."""
+        landmarks, (first, second) = np.arange(len(labels)), self._edges.T
+        for _ in range(DESCENTS):
+            self._means = self._offsets[landmarks, :, labels].astype(float)
+            energies = self.energies()
+            gains = energies[landmarks, labels]
+            moving = gains > 1e-4
+            moving[np.where(gains[first] < gains[second], first, second)] = False
+            if not moving.any():
+                break
+            labels = np.where(moving, energies.argmin(1), labels)
+        return labels
 
 
 def solve(problem: Problem) -> Array:

@@ -1,6 +1,7 @@
 """DICOM files written with pydicom, independently of the reader under test."""
 
 import numpy as np
+import pydicom
 from pydicom import dcmwrite
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
@@ -41,7 +42,9 @@ def write_slice(path, pixels, position=(0, 0, 0), **tags):
         data.SOPInstanceUID,
     )
     data.PixelData = (pixels - float(data.get("RescaleIntercept", 0))).astype("<u2").tobytes()
-    data.preamble, data.is_little_endian, data.is_implicit_VR = bytes(128), True, False
+    data.preamble = bytes(128)
+    if pydicom.__version__ < "3":
+        data.is_little_endian, data.is_implicit_VR = True, False
     path.parent.mkdir(parents=True, exist_ok=True)
     dcmwrite(path, data)
     return path

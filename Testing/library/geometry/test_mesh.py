@@ -44,7 +44,7 @@ def test_the_checks_notice_holes_folds_and_crossings():
     assert not border.folded_cells().any()
     assert not Mesh(border.vertices, border.cells[1:]).is_watertight()
     vertices = border.vertices.copy()
-    vertices[500] = -1.3 * vertices[500]
+    vertices[500] += 0.4 * np.cross(vertices[500], [0, 0, 1])
     assert border.at(vertices).folded_cells().any()
     small = isosurface(ball(3, 3.3))
     assert count_crossings(
