@@ -89,6 +89,9 @@ class _Outputs:
         if not folder.is_dir():
             raise GraphSegError(f"{folder} is not a folder.")
         self._labels, self._markups = (by_case(folder, suffix, []) for suffix in (IMAGE_SUFFIX, MARKUP_SUFFIX))
+        for found in self._labels, self._markups:
+            # Results of nnU-Net's images carry its channel number.
+            found.update({name.removesuffix("_0000"): path for name, path in found.items()} | found)
         self.reports = {path.name: report for path in visible(folder) if (report := read_report(path))}
 
     def __contains__(self, case: str) -> bool:
@@ -214,7 +217,7 @@ def evaluate(
     label: Sequence[str | int] = (),
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score results, or a folder of another rater's annotations. By default, the labels that the model was trained on."""
+    """Score results, or a folder of another rater's annotations. By default, against the model's labels."""
     annotations = _read_truth(Path(out), Path(dataset), labels, span(progress, 0, 0.3))
     return score_folder(Path(out), annotations, label, span(progress, 0.3, 1))
 

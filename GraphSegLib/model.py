@@ -56,7 +56,7 @@ class Model:
         anatomy, settings = self.anatomy, self.card.get("settings", {})
         lines = [f"{key.capitalize()}: {text}" for key, text in self.card.get("about", {}).items()]
         lines.append(
-            f"Trained on {self.card.get('cases')} {anatomy.ndim}D cases, with the {settings.get('appearance')} appearance."
+            f"Trained on {self.card.get('cases')} {anatomy.ndim}D cases; appearance: {settings.get('appearance')}."
         )
         for part in anatomy.parts:
             kind = f"label {part.region.label}, " if part.region else ""

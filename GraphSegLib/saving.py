@@ -24,6 +24,7 @@ from .progress import threaded
 from .result import Result
 from .review import review_notes
 
+REVIEW_FRAME = (255, 140, 0)
 LABEL_FILES = {"nrrd": "labels.seg.nrrd", "nifti": "labels.nii.gz"}
 RESULT_FILE = re.compile(
     r"labels\.(seg\.nrrd|nii\.gz)|surface\.(vtp|stl|obj|ply)|(curves|landmarks|lines)\.mrk\.json|report\.json|preview\.png"
@@ -75,7 +76,7 @@ def _write_labels(result: Result, path: Path) -> None:
             raise GraphSegError(
                 "This scan's grid is sheared by gantry tilt, which ITK's NIfTI cannot hold; write the labels as NRRD."
             )
-    write_segmentation(path, layers, grid, result.headers)
+    write_segmentation(path, layers, grid, result.headers, " ".join(review_notes(result)))
 
 
 def _write_preview(result: Result, path: Path) -> None:
@@ -86,6 +87,8 @@ def _write_preview(result: Result, path: Path) -> None:
         [(each.field, each.color) for each in result.structures],
         np.vstack([np.zeros((0, result.scan.image.ndim)), *points]),
     )
+    if review_notes(result):
+        picture[:6] = picture[-6:] = picture[:, :6] = picture[:, -6:] = REVIEW_FRAME
     itk.write(sitk.GetImageFromArray(picture, isVector=True), path)
 
 

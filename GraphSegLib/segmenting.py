@@ -125,7 +125,7 @@ def segment(
 def segment_pair(
     first: ScanLike, second: ScanLike, model: Model | PathLike | None = None, *, progress: Progress = silent
 ) -> tuple[Result, Result]:
-    """Segment two scans of one patient jointly, which measures the change between them better than two separate fits."""
+    """Segment two scans of one patient jointly, to measure the change between them."""
     model = model if isinstance(model, Model) else load_model(model)
     before, after = (Session(image, model, progress=share(progress, k, 3)) for k, image in enumerate((first, second)))
     progress(2 / 3, "fitting both together")

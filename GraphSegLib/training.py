@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import GraphSegError
+from .fitting.consistency import contradictions
 from .fitting.examples import MIN_CASES, Example, Settings
 from .fitting.hierarchy import centre_name
 from .fitting.training import check_examples, train_anatomy
@@ -90,17 +91,24 @@ def open_dataset(
     root = Path(dataset)
     problems: list[str] = []
     annotations = read_annotations(list_cases(root, labels, problems), problems, progress)
-    if problems:
-        raise GraphSegError("\n".join(problems))
     if len(annotations) < MIN_CASES:
         raise GraphSegError(
-            f"{root} has {len(annotations)} annotated and accepted case(s); training needs at least {MIN_CASES}."
+            "\n".join(problems)
+            or f"{root} has {len(annotations)} annotated and accepted case(s); training needs at least {MIN_CASES}."
         )
     present, masks = structures.unify([annotation.segments for annotation in annotations])
     chosen = structures.select(present, [label] if isinstance(label, str | int) else label)
     examples = [
         _example(a, {v: m for v, m in case.items() if v in chosen}) for a, case in zip(annotations, masks, strict=True)
     ]
+    if len({example.grid.ndim for example in examples}) == 1:
+        files = {each.files.name: each.files.landmarks or each.files.labels for each in annotations}
+        problems += [
+            f"{files[name]} {cause}, unlike the other cases."
+            for name, cause in contradictions(examples, chosen).items()
+        ]
+    if problems:
+        raise GraphSegError("\n".join(problems))
     patients = read_patients(root, [example.name for example in examples])
     examples = [replace(example, patient=patients.get(example.name)) for example in examples]
     check_examples(examples, chosen)

@@ -37,7 +37,7 @@ def split(cases: TrainingSet, folds: int | str, seed: int, train_size: int | Non
         others = [int(case) for case in rng.permutation(len(digests)) if fold_of[digests[case]] != fold]
         if len(others) < (train_size or MIN_CASES) or (train_size or MIN_CASES) < MIN_CASES:
             raise GraphSegError(
-                f"With {count} folds a model has {len(others)} cases to train on; {max(train_size or 0, MIN_CASES)} are needed."
+                f"{count} folds leave {len(others)} cases to train on; {max(train_size or 0, MIN_CASES)} are needed."
             )
         splits.append(
             (sorted(others[:train_size]), [case for case, digest in enumerate(digests) if fold_of[digest] == fold])
@@ -143,7 +143,7 @@ def learning_curve(
     dataset: PathLike, out: PathLike, sizes: Sequence[int], *, progress: Progress = silent, **options: Any
 ) -> list[dict[str, Any]]:
     """Cross-validate with each number of training cases, into `out/size-N`; return and write the summary by size."""
-    out, rows = Path(out), []
+    out, rows = Path(out), list[dict[str, Any]]()
     # The largest goes first, so that a size that the dataset cannot give is refused at once.
     for done, size in enumerate(sorted(set(sizes), reverse=True)):
         report = share(progress, done, len(set(sizes)), f"{size} cases: ")

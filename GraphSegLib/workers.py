@@ -1,4 +1,4 @@
-"""Where a batch's calls run: in this process, in several, or on a Dask cluster. A worker's death costs one call at most."""
+"""Where a batch's calls run: in this process, in several, or on a Dask cluster."""
 
 import multiprocessing
 import os
@@ -71,7 +71,7 @@ def _on_cluster(calls: Calls, address: str) -> Iterator[tuple[int, Any]]:
         raise GraphSegError(f"The scheduler {address} could not be reached ({error}).") from error
     with client:
         # The scheduler reruns a dead worker's calls. A few at a time keeps the copies of the model few.
-        numbers, finished = {}, distributed.as_completed(loop=client.loop)
+        numbers, finished = dict[Any, int](), distributed.as_completed(loop=client.loop)
         waiting = list(enumerate(calls))[::-1]
         while waiting or numbers:
             while waiting and len(numbers) < 2 * max(sum(client.nthreads().values()), 1):
@@ -93,7 +93,7 @@ class Workers:
             raise GraphSegError("The number of jobs must be at least 1.")
 
     def run(self, calls: Calls, progress: Progress) -> Iterator[tuple[int, Any]]:
-        """Yield each call's number and its value as it finishes; a GraphSegError for one that kept killing its worker."""
+        """Yield each call's number and its value as it finishes; a GraphSegError if its worker kept dying."""
         if self.scheduler is None and (self.jobs == 1 or len(calls) < 2):
             for number, (name, call) in enumerate(calls):
                 yield number, call(share(progress, number, len(calls), f"{name}: "))

@@ -30,7 +30,7 @@ def volumeFor(worker: Worker, volume: Node | None) -> dict[str, Any] | None:
 
 
 class Correction:
-    """Watches a result. `pinsMoved` is called when the user adds, drags or deletes a pin, `changed` after any update."""
+    """Watches a result. `pinsMoved` is called when the user adds, drags or deletes a pin."""
 
     def __init__(self, nodes: ResultNodes, worker: Worker, later: Later) -> None:
         self.nodes, self._worker, self._later = nodes, worker, later

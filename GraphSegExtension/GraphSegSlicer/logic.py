@@ -111,7 +111,7 @@ class Logic:
     def segmentPair(
         self, first: Node, second: Node, model: PathLike | None = None, callback: Callback | None = None
     ) -> Any:
-        """Segment two volumes of one patient jointly; the value is (both ResultNodes, the rows of the change in size)."""
+        """Segment two volumes of one patient jointly; the value is (both ResultNodes, rows of the change)."""
 
         def finish(
             answer: tuple[list[Findings], list[dict[str, Any]]],
@@ -230,7 +230,7 @@ class Logic:
         return self.trainer.run(job, lambda: {"dataset": _text(dataset), **arguments}, finish, callback)
 
     def checkDataset(self, dataset: PathLike, labels: str | None = None, callback: Callback | None = None) -> Any:
-        """The value has the number of `cases`, the `structures` by label value, and a sentence for each of the `problems`."""
+        """The value has the number of `cases`, the `structures` by label value, and a list of `problems`."""
         return self._onDataset("check", dataset, dict, callback, labels=labels)
 
     def train(
@@ -261,7 +261,7 @@ class Logic:
         return self._onDataset("crossval", dataset, finish, callback, out=_text(out), options=options)
 
     def showMeanShape(self, model: PathLike | None = None, callback: Callback | None = None) -> Any:
-        """Add each mean shape's graph, its edges coloured by how much they vary (thesis Fig. 3.7); the value is the nodes."""
+        """Add a node for each mean shape's graph, its edges coloured by how much they vary (thesis Fig. 3.7)."""
 
         def finish(graphs: list[GraphView]) -> list[Node]:
             nodes, shown, start = [], [], 0.0
@@ -279,7 +279,7 @@ class Logic:
     def showCostMap(
         self, volume: Node, landmark: str, model: PathLike | None = None, callback: Callback | None = None
     ) -> Any:
-        """Lay a landmark's appearance cost over a volume (thesis Fig. 3.12), blue where it fits; the value is the node."""
+        """Lay a landmark's appearance cost over a volume (thesis Fig. 3.12), as a node, blue where it fits."""
 
         def finish(costs: Image) -> Node:
             node = addVolume(self.scene, costs, f"{landmark} cost")

@@ -49,7 +49,7 @@ class View:
         self._blur = rng.uniform(0, 1) * (rng.random() < 0.3)
         self._shading = None
         if not variation.calibrated:
-            coarse = Grid.covering(*self.grid.bounds, np.ptp(self.grid.bounds, axis=0).max() / 16)
+            coarse = self.grid.respaced(np.ptp(self.grid.bounds, axis=0).max() / 16)
             self._shading = Image(np.exp(rng.uniform(0, 0.15) * random_field(coarse.shape, 8, rng)), coarse.affine)
 
     def cut_near(self, bounds: Array, rng: np.random.Generator) -> None:

@@ -29,7 +29,7 @@ def probability(logits: Array) -> Array:
 
 def sureness(field: Image) -> float:
     """Return how much of what a pass found it is sure of. It is low where the scan is unlike the training scans."""
-    return np.count_nonzero(field.array > 3) / max(np.count_nonzero(field.array > -1), 1)
+    return int(np.count_nonzero(field.array > 3)) / max(int(np.count_nonzero(field.array > -1)), 1)
 
 
 def without_strays(field: Image, parts: int) -> Image:
@@ -81,7 +81,7 @@ class Layout:
 
     def whole_scan(self, source: Source) -> Features:
         """Return the features of a pass that has no earlier estimate."""
-        core = Grid.covering(*source.grid.bounds, self.spacing)
+        core = source.grid.respaced(self.spacing)
         return Features(self.channels, image_sources(source.render(core.padded(reach(self.channels)))), core)
 
     def band_around(self, source: Source, prior: Image) -> tuple[Image, Array]:

@@ -13,17 +13,17 @@ from .augmentation import RegionView, Variation, random_pose
 from .cascade import SURE, Estimate, Layout, Pass, sureness, without_strays
 from .intensity import Pyramid
 from .network import logistic_gradient, train_network
-from .stencil import build_channels
+from .stencil import Recipe, build_channels
 
 # Rows are (feature image, blur, {radius: samples}), in voxels.
-LOCATE = (
+LOCATE: Recipe = (
     ("intensity", 0, {1: 0, 2.2: 20}),
     ("intensity", 0.9, {3.4: 24, 5: 28}),
     ("intensity", 1.8, {7.5: 28, 10.5: 28, 14: 28}),
     ("edges", 0, {1.2: 6, 2.5: 12}),
     ("edges", 1.5, {4.5: 14, 9: 14}),
 )
-OUTLINE = (
+OUTLINE: Recipe = (
     ("intensity", 0, {1.2: 8, 2.4: 14}),
     ("intensity", 1.2, {4.2: 18, 7: 18}),
     ("intensity", 2.5, {10: 18}),
@@ -33,7 +33,7 @@ OUTLINE = (
     ("odds", 0, {2: 8}),
     ("inside", 1.5, {4.5: 14, 9: 18}),
 )
-NARROW_BAND = (
+NARROW_BAND: Recipe = (
     ("intensity", 0, {1: 0, 2.2: 14}),
     ("intensity", 1.2, {4: 16, 7: 16}),
     ("contrast", 0, {1: 0, 2.2: 20, 3.4: 20}),
@@ -44,7 +44,7 @@ NARROW_BAND = (
 )
 HIDDEN = (192, 96)
 # Where grey values are arbitrary, every pass also sees the image with its local contrast evened out.
-UNCALIBRATED = (
+UNCALIBRATED: Recipe = (
     ("detail", 0, {1.2: 8, 2.5: 12, 4: 12}),
     ("detail", 1.2, {6.5: 16}),
     ("relief", 1, {3: 8, 7: 12, 12: 16}),
@@ -91,7 +91,7 @@ def plan_layouts(structure_size: float, scan_size: float, finest: Array, calibra
             (name, blur * (1 + wide) / 2, {r * wide if r > 4 else r: n for r, n in shells.items()})
             for name, blur, shells in recipe + extra
         ]
-        layouts.append(Layout(step, build_channels(rows, step), band * float(step.min())))
+        layouts.append(Layout(step, build_channels(tuple(rows), step), band * float(step.min())))
     return layouts
 
 
@@ -200,9 +200,9 @@ def train_cascade(
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[list[Pass], float]:
-    """Train one pass for each layout, each on the estimates of the one before. Also return the first's usual sureness."""
+    """Train a pass for each layout, on the estimates of the one before. Also return the first's usual sureness."""
     cases = np.arange(max(len(scans), round(VIEWS[scans[0].grid.ndim] * effort))) % len(scans)
-    views = [RegionView(scans[case], truths[case], variation, rng) for case in cases]
+    views = [RegionView(scans[case], truths[case], variation, rng) for case in cases.tolist()]
     count = round(SAMPLES * effort / len(views))
     priors: Sequence[Image | None] = [None] * len(views)
     passes: list[Pass] = []

@@ -23,12 +23,12 @@ class Evidence(Protocol):
         """Return a first (n, d) guess at the landmarks, from anywhere in the scan."""
 
     def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
-        """Return the (k, m) costs of the landmarks `which` at (k, m, d) `candidates`, given all the current `landmarks`."""
+        """Return the (k, m) costs of the landmarks `which` at (k, m, d) `candidates`, given all `landmarks`."""
 
 
 class RegionEvidence(Evidence, Protocol):
     def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "RegionEvidence":
-        """Return the evidence on a part of the scan, starting from the log-odds `guess`; `impose` adds what is certain."""
+        """Return the evidence on a part of the scan, from the log-odds `guess`; `impose` adds what is certain."""
 
     def seconded(self, other: Any, carry: Callable[[Image, Grid], Array]) -> "RegionEvidence":
         """Return the evidence joined with that of another scan of the patient, whose images `carry` brings here."""

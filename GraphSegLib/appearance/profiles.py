@@ -130,7 +130,7 @@ class ProfileLevel:
 
 def sample_profiles(descriptors: Sequence[Descriptor], scan: Source, landmarks: Array) -> list[Array]:
     """Return one case's (n, f, J) profiles for each descriptor, NaN where a landmark is missing."""
-    known = np.isfinite(landmarks).all(1)
+    known = np.isfinite(landmarks[:, 0])
     points = np.where(known[:, None], landmarks, np.nanmean(landmarks, 0))
     bounds = np.array([points.min(0), points.max(0)])
     return [np.where(known[:, None, None], ProfileImage(d, scan, bounds).at(points), np.nan) for d in descriptors]

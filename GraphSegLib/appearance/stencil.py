@@ -13,6 +13,8 @@ from .network import Network
 # Small enough for a chunk's features to stay in the processor's cache.
 CHUNK = 1024
 
+Recipe = tuple[tuple[str, float, Mapping[float, int]], ...]
+
 
 @dataclass(frozen=True)
 class Channel:
@@ -33,7 +35,7 @@ def directions(count: int, ndim: int, turn: float = 0.0) -> Array:
     return np.c_[heights, np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(angles), np.sin(angles)]]
 
 
-def build_channels(recipe: Sequence[tuple[str, float, Mapping[float, int]]], spacing: Array) -> tuple[Channel, ...]:
+def build_channels(recipe: Recipe, spacing: Array) -> tuple[Channel, ...]:
     """Turn rows of (source, sigma, {radius: samples}), in units of the finest spacing, into channels.
 
     Every channel samples its centre. A radius with 0 samples stands for a full block of neighbours.

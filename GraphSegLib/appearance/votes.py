@@ -18,10 +18,10 @@ from ..shape.edges import ShapeModel
 from .augmentation import Variation, View, random_pose
 from .intensity import Pyramid, Source
 from .network import Network, train_network
-from .stencil import Channel, Features, build_channels, image_sources, reach
+from .stencil import Channel, Features, Recipe, build_channels, image_sources, reach
 
 # Rows are (feature image, blur, {radius: samples}), in voxels.
-RECIPE = (
+RECIPE: Recipe = (
     ("detail", 0, {1: 0, 2: 12, 3.2: 16, 4.6: 20}),
     ("detail", 1, {6.4: 20, 8.6: 20}),
     ("relief", 0, {2: 8, 4.5: 12, 7.5: 16}),
@@ -107,7 +107,7 @@ def train_votes(
         points = rng.choice(known, per_view) + rng.normal(0, near * 0.55, (per_view, ndim))
         bounds = np.array([points.min(0), points.max(0)]) if level else view.grid.bounds
         if not level:
-            points[::3] = rng.uniform(*bounds, points[::3].shape)
+            points[::3] = rng.uniform(bounds[0], bounds[1], points[::3].shape)
         features = _features(channels, spacing, view, bounds, frame if level else None)
         voxels = features.core.nearest(points)
         centres = features.core.to_world(np.transpose(np.unravel_index(voxels, features.core.shape)))

@@ -32,7 +32,8 @@ def demo(arguments: Namespace) -> int:
     with progress_bar() as progress:
         evaluation = gs.demo(arguments.out, progress)
     say(
-        f"Trained on phantoms; an unseen one scores Dice {evaluation.values('dice')[0]:.3f}. Open {arguments.out / 'report.html'}"
+        f"Trained on phantoms; an unseen one scores Dice {evaluation.values('dice')[0]:.3f}. "
+        f"Open {arguments.out / 'report.html'}"
     )
     return 0
 
@@ -62,7 +63,12 @@ def segment(arguments: Namespace) -> int:
 def pair(arguments: Namespace) -> int:
     with progress_bar() as progress:
         rows = gs.segment_follow_up(
-            *arguments.images, arguments.out, arguments.model, overwrite=arguments.overwrite, progress=progress
+            arguments.images[0],
+            arguments.images[1],
+            arguments.out,
+            arguments.model,
+            overwrite=arguments.overwrite,
+            progress=progress,
         )
     if rows:
         print_table(rows)

@@ -70,7 +70,7 @@ def _stations(curve: Curve, anchors: Array) -> Array:
 def pseudo_landmarks(
     name: str, drawn: Sequence[Curve | None], cases: Sequence[str], names: Sequence[str], points: Array
 ) -> tuple[list[str], Array]:
-    """Sample one curve in every case. Return its landmarks' names in order, anchors among them, and (s, n, d) positions.
+    """Sample one curve in every case. Return its landmarks' names in order, with anchors, and (s, n, d) positions.
 
     A case that lacks the curve, or one of its anchors, has NaN for the landmarks that depend on it.
     """
@@ -130,7 +130,7 @@ def between_anchors(curve: Curve, points: Mapping[str, Array], template: Sequenc
         raise GraphSegError("No landmark lies on the curve; place at least one on it as an anchor.")
     known = Counter(name.rpartition("+")[0] for name in template)
     fixed = any(known[name] for _, name in anchors)
-    found = {}
+    found: dict[str, Array] = {}
     for (start, name), (stop, _) in zip(anchors, [*anchors[1:], (anchors[0][0] + total, "")], strict=True):
         steps = known[name] + 1 if fixed else max(round(LANDMARKS_PER_CURVE * (stop - start) / total), 1)
         places = curves.points_at(line, True, np.linspace(start, stop, steps, endpoint=False))

@@ -7,7 +7,7 @@ import numpy as np
 from ..geometry import curves
 from ..geometry.filters import resample, sample, smooth
 from ..geometry.graph import chain
-from ..geometry.image import Array, Grid, Image
+from ..geometry.image import Array, Image
 from ..geometry.isosurface import isosurface
 from ..geometry.mesh import Mesh, unit
 
@@ -67,7 +67,7 @@ def even_mesh(field: Image, count: int) -> Mesh:
     # Marching cubes puts about 1.5 vertices on a surface patch the size of a voxel's face.
     step = np.sqrt(1.5 * border.area() / count)
     field = field.with_array(smooth(field.array, 0.4 * step / field.grid.spacing))
-    grid = Grid.covering(*field.grid.bounds, step)
+    grid = field.grid.respaced(step)
     mesh = isosurface(Image(resample(field, grid), grid.affine), 0.5)
     for _ in range(3):
         mesh = _relax(_balance_valence(mesh), field, 12)

@@ -13,7 +13,10 @@ Color = tuple[float, float, float]
 PANEL_PIXELS = {2: 640, 3: 400}
 POINT_COLOR = (1.0, 0.9, 0.2)
 # The LPS directions of a panel's right and down: axial, coronal and sagittal, as radiologists view them.
-PLANES = {2: [((1, 0), (0, 1))], 3: [((1, 0, 0), (0, 1, 0)), ((1, 0, 0), (0, 0, -1)), ((0, 1, 0), (0, 0, -1))]}
+PLANES: dict[int, list[tuple[Sequence[int], Sequence[int]]]] = {
+    2: [((1, 0), (0, 1))],
+    3: [((1, 0, 0), (0, 1, 0)), ((1, 0, 0), (0, 0, -1)), ((0, 1, 0), (0, 0, -1))],
+}
 
 
 def _panel_grid(centre: Array, width: float, right: Sequence[int], down: Sequence[int]) -> Grid:

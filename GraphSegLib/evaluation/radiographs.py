@@ -55,7 +55,7 @@ def hand(seed: int) -> Radiograph:
     rng = np.random.default_rng(seed)
     wrist, scale = np.array([98, 180]) + rng.uniform(-5, 5, 2), rng.uniform(0.88, 1.0)
     fingers = {"thumb": (-0.85, 0.8), "": (-0.3, 0.95), "middle": (0, 1.0), " ": (0.28, 0.95), "little": (0.6, 0.8)}
-    found, density = {}, np.zeros(GRID.shape)
+    found, density = dict[str, Array](), np.zeros(GRID.shape)
     for finger, (angle, size) in fingers.items():
         angle += rng.normal(0, 0.035)
         start = wrist + 34 * scale * np.array([np.sin(angle), -np.cos(angle)]) * [1.25, 0.6]

@@ -84,7 +84,7 @@ class Fitter:
 
 
 def with_topology(field: Image, mesh: Mesh, region: Region, pins: Array) -> Image:
-    """Drop the islands and fill the cavities that the graph does not have, unless one of the (k, d) `pins` is on them."""
+    """Drop the islands and fill the cavities that the graph does not have, unless (k, d) `pins` touch them."""
     if field.array.max() <= 0:
         raise NotFoundError
     field = field.crop(masks.bounding_box(field.array > 0, 3))

@@ -44,7 +44,7 @@ def smooth_change(first: Array, second: Array, edges: Array) -> Array:
 
 
 def learn_change(pairs: Array, edges: Array) -> float | None:
-    """Return how far landmarks depart from the smooth change in (p, 2, n, d) pairs of shapes, in mm; None without pairs."""
+    """Return how far landmarks depart from the smooth change in (p, 2, n, d) pairs of shapes, if any."""
     whole = [pair for pair in pairs if np.isfinite(pair).all()]
     residuals = [second - first - smooth_change(first, second, edges) for first, second in whole]
     return float(np.sqrt(np.mean(np.square(residuals)))) if whole else None
@@ -92,7 +92,7 @@ def carried(field: Image, landmarks: Array, displacement: Array, grid: Grid) -> 
     """Return `field` on `grid`, where the point at each of `landmarks` lies `displacement` further on in the field."""
     pose = fit_pose(landmarks, landmarks + displacement, "affine")
     reach = SMOOTHNESS * radius(landmarks) / 2
-    knots = Grid.covering(*(grid.bounds + np.array([[-reach], [reach]])), reach / 2)
+    knots = grid.respaced(reach / 2, reach)
     cells, size = knots.nearest(landmarks), int(np.prod(knots.shape))
     rest = np.c_[landmarks + displacement - transform(pose, landmarks), np.ones(len(landmarks))]
     *sums, weight = (smooth(np.bincount(cells, column, size).reshape(knots.shape), 1.5) for column in rest.T)

@@ -79,7 +79,7 @@ def _widened(field: Image, bounds: Array) -> Image:
 
 
 def _dragged(mesh: Mesh, vertex: int, drag: Drag, held: Array) -> tuple[Mesh, Array]:
-    """Return the mesh with a bump that brings `vertex` to the pin, and each vertex's distance from it along the mesh."""
+    """Return the mesh with a bump that brings `vertex` to the pin, and the distances from it along the mesh."""
     lengths = sparse.csr_array((mesh.edge_lengths() + 1e-9, tuple(mesh.edges.T)), shape=(len(mesh.vertices),) * 2)
     along = csgraph.dijkstra(lengths, directed=False, indices=vertex)
     shares = np.exp(-0.5 * (along / (BUMP_WIDTH * drag.length + 2 * drag.voxel)) ** 2)

@@ -26,7 +26,7 @@ def _within(field: Image, view: Grid) -> Image:
 
 
 def reconcile(fits: Sequence[PartFit], view: Grid) -> list[PartFit]:
-    """Give each contested voxel to the likeliest of the regions that may not overlap, leaving no gap where they touch."""
+    """Give each contested voxel to the likeliest of the regions that may not overlap, leaving no gap."""
     regions = [(fit.part.region, fit.field.padded(1, -SURE)) for fit in fits if fit.part.region and fit.field]
     settled = []
     for fit in fits:

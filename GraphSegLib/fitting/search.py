@@ -54,7 +54,8 @@ def build_problem(
     candidates = search_grids(posed, landmarks, level)
     if len(anchors.vertices):
         candidates[anchors.vertices] = anchors.positions[:, None]
-    costs, free = np.zeros(candidates.shape[:2]), np.setdiff1d(np.arange(len(landmarks)), anchors.vertices)
+    costs: Array = np.zeros(candidates.shape[:2])
+    free = np.setdiff1d(np.arange(len(landmarks)), anchors.vertices)
     if len(free):
         costs[free] = evidence.costs(number, landmarks, candidates[free], free)
     if level.outlier is not None and len(free):

@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..errors import GraphSegError
+
 Array = NDArray[Any]
+
+MAX_WORKING_VOXELS = 5e7
+"""Of any grid that GraphSeg makes for itself; a whole-body scan needs a thirtieth of it."""
 
 
 def transform(affine: Array, points: Array) -> Array:
@@ -45,7 +50,16 @@ class Grid:
         """Return the [z, y, x] grid from `low` to at least `high`; arguments are in (x, y, z) order."""
         steps = np.broadcast_to(np.asarray(spacing, float), low.shape)
         counts = np.maximum(np.ceil((high - low) / steps - 1e-6).astype(int), 0) + 1
+        if np.prod(counts, dtype=float) > MAX_WORKING_VOXELS:
+            raise GraphSegError(
+                f"The field of view, {np.round(high - low).tolist()} mm, is too large; is the spacing right?"
+            )
         return cls(tuple(counts[::-1].tolist()), affine_from(np.diag(steps)[:, ::-1], low))
+
+    def respaced(self, spacing: ArrayLike, margin: float = 0.0) -> "Grid":
+        """Return the upright grid of another `spacing` that covers this one and `margin` mm around it."""
+        low, high = self.bounds
+        return Grid.covering(low - margin, high + margin, spacing)
 
     @property
     def ndim(self) -> int:

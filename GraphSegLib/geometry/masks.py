@@ -74,8 +74,7 @@ def occupancy(mask: Image, spacing: float, margin: float = 0.0) -> Image:
     """Return how much of each voxel the mask fills, on an upright isotropic grid around it."""
     inner = cropped(mask.canonical())
     reach = int(np.ceil(spacing / inner.grid.spacing.min()))
-    low, high = inner.grid.bounds
-    grid = Grid.covering(low - margin - spacing, high + margin + spacing, spacing)
+    grid = inner.grid.respaced(spacing, margin + spacing)
     return Image(resample(shrink(inner.padded(2 * reach), spacing), grid), grid.affine)
 
 

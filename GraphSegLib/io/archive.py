@@ -104,7 +104,7 @@ def load(kind: type[Root], path: Path) -> Root:
                 raise ValueError("it has another format")
             if content["version"] > VERSION:
                 raise GraphSegError(
-                    f"{path} has model format {content['version']}, but this GraphSeg reads up to {VERSION}; update GraphSeg."
+                    f"{path} has model format {content['version']}, but we read up to {VERSION}; update GraphSeg."
                 )
             return typing.cast(Root, _decode(kind, content["model"], archive))
     except OSError as error:

@@ -86,11 +86,28 @@ def read_patients(root: Path, cases: Sequence[str]) -> dict[str, str]:
 
 def list_cases(root: Path, label_folder: str | None, problems: list[str]) -> list[CaseFiles]:
     """Pair the files, and add to `problems` those that have no partner."""
-    if not (root / "images").is_dir():
+    challenge = (root / "imagesTr").is_dir() and not (root / "images").is_dir()
+    image_folder, label_folder = (
+        root / ("imagesTr" if challenge else "images"),
+        label_folder or ("labelsTr" if challenge else None),
+    )
+    if not image_folder.is_dir():
         raise GraphSegError(f"{root} is not a dataset: it has no folder named images.")
     if label_folder is not None and not (root / label_folder).is_dir():
         raise GraphSegError(f"{root / label_folder} does not exist.")
-    images = by_case(root / "images", IMAGE_SUFFIX, problems)
+    images = by_case(image_folder, IMAGE_SUFFIX, problems)
+    if challenge:
+        # nnU-Net numbers each channel's file; GraphSeg reads one channel.
+        problems += [
+            f"{path} is a further channel; GraphSeg takes one."
+            for name, path in images.items()
+            if re.search(r"_000[1-9]$", name) and f"{name[:-1]}0" in images
+        ]
+        images = {
+            name.removesuffix("_0000"): path
+            for name, path in images.items()
+            if not (re.search(r"_000[1-9]$", name) and f"{name[:-1]}0" in images)
+        }
     labels = by_case(root / (label_folder or "labels"), IMAGE_SUFFIX, problems)
     landmarks = by_case(root / "landmarks", MARKUP_SUFFIX, problems)
     if states := read_states(root):
@@ -106,15 +123,21 @@ def list_cases(root: Path, label_folder: str | None, problems: list[str]) -> lis
     if images and not labels and not landmarks:
         raise GraphSegError(f"{root} has no annotations: it needs files in a folder named labels or landmarks.")
     problems += [
-        f"{path} has no image in {root / 'images'}."
-        for name, path in (labels | landmarks).items()
-        if name not in images
+        f"{path} has no image in {image_folder}." for name, path in (labels | landmarks).items() if name not in images
     ]
     folder, needed = (label_folder or "labels", labels) if labels else ("landmarks", landmarks)
     problems += [f"{path} has no annotation in {root / folder}." for name, path in images.items() if name not in needed]
     return [
         CaseFiles(name, path, labels.get(name), landmarks.get(name)) for name, path in images.items() if name in needed
     ]
+
+
+def _listed_names(root: Path) -> dict[int, str]:
+    """Return the label names of a Decathlon or nnU-Net dataset.json, which map in opposite directions."""
+    content = read_json(root / "dataset.json") if (root / "dataset.json").exists() else {}
+    pairs = content["labels"].items() if isinstance(content, dict) and isinstance(content.get("labels"), dict) else ()
+    pairs = [(key, value) if key.isdecimal() else (str(value), key) for key, value in pairs]
+    return {int(number): str(name) for number, name in pairs if number.isdecimal()}
 
 
 def _checked_segments(path: Path, scan: Scan) -> list[Segment]:
@@ -133,7 +156,8 @@ def _checked_segments(path: Path, scan: Scan) -> list[Segment]:
         points = segment.mask.grid.to_world(np.argwhere(segment.mask.array)[::7])
         if grid.contains(points).mean() < 0.9:
             raise GraphSegError(f"{path} has label {segment.value} outside its image; their headers disagree.")
-    return segments
+    names = _listed_names(path.parent.parent)
+    return [replace(segment, name=segment.name or names.get(segment.value)) for segment in segments]
 
 
 def working_drawing(drawing: Drawing, stored: Grid) -> Drawing:
@@ -163,7 +187,7 @@ def _checked_drawing(path: Path, scan: Scan) -> Drawing:
 
 def _filled(annotation: Annotation) -> Annotation:
     """Turn a 2D case's closed curves into segments."""
-    segments, curves = [], dict(annotation.drawing.curves)
+    segments, curves = list[Segment](), dict(annotation.drawing.curves)
     for name, curve in annotation.drawing.curves.items():
         if curve.closed:
             inside = rasterise(Mesh(curve.points, chain(len(curve.points), closed=True)), annotation.grid)

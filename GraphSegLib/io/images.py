@@ -3,6 +3,7 @@
 import hashlib
 import re
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,7 +15,7 @@ from ..geometry.scan import Scan
 from . import dicom, itk
 from .files import PathLike, case_name
 
-ScanLike = PathLike | sitk.Image | Scan
+ScanLike: TypeAlias = PathLike | sitk.Image | Scan
 
 
 def spatial(image: sitk.Image, source: object) -> Image:

@@ -49,7 +49,7 @@ class ShapeModel:
         )
 
     def near(self, landmarks: Array, fitted: bool) -> "ShapeModel":
-        """Return the model posed on the landmarks; if they are `fitted`, also about the global shape nearest to them."""
+        """Return the model posed on the landmarks; if they are `fitted`, also about the nearest global shape."""
         pose, model = fit_pose(self.mean, landmarks, "similarity"), self
         if fitted and self.modes is not None and self.correction_covariances is not None:
             offsets = self.modes.project(transform(np.linalg.inv(pose), landmarks) - self.mean)

@@ -77,8 +77,8 @@ def solve(problem: Problem) -> Array:
     problem = replace(
         problem, precisions=problem.precisions / tree_weights(problem.edges, count)[:, None, None], counts=None
     )
-    kept = np.tile(np.arange(remaining), (count, 1))
-    history = np.zeros(kept.shape)
+    kept: Array = np.tile(np.arange(remaining), (count, 1))
+    history: Array = np.zeros(kept.shape)
     while remaining > 1:
         size = max(400_000 // remaining**2, 1)
         batches = [

@@ -1,4 +1,4 @@
-"""What the benchmarks share. They read GRAPHSEG_DATA, and keep their runs in GRAPHSEG_RESULTS so that they can resume."""
+"""What the benchmarks share. They read GRAPHSEG_DATA, and keep their runs in GRAPHSEG_RESULTS to resume."""
 
 import os
 import subprocess

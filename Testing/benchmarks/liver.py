@@ -119,7 +119,7 @@ def surfaces():
 
 
 def landmarks():
-    """Whether the same landmarks are each patient's extremes: how far apart, on the mean shape, those of two patients lie."""
+    """How far apart, on the mean shape, the landmarks lie that are each patient's extremes."""
     gs.segment_batch(sorted((DATA / "liver_ct/images").iterdir()), RESULTS / "bundled-landmarks", overwrite=True)
     shapes = np.array(
         [
@@ -159,7 +159,7 @@ def pins():
 
 
 def change():
-    """Pairs of one scan under two warps, each with its own noise and contrast; the true change is that of the warped mask."""
+    """Pairs of one scan under two warps, each with its own noise and contrast; the warped masks give the truth."""
     errors = {"separate": [], "joint": []}
     for number, (_, case, model) in enumerate(unseen_cases("liver")):
         rng, image, sessions, sizes = np.random.default_rng(number), case.image(), [], []

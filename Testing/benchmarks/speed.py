@@ -1,4 +1,4 @@
-"""Time and peak memory, in yardsticks of the same run, on an idle machine: python Testing/benchmarks/speed.py [STUDY ...]"""
+"""Time and peak memory, in yardsticks on an idle machine: python Testing/benchmarks/speed.py [STUDY ...]"""
 
 import os
 import subprocess
@@ -17,6 +17,12 @@ from GraphSegLib.io.images import read_scan
 
 DICOM = DATA / "liver_dicom/images/ircadb_01"
 MODELS = Path(gs.__file__).parent / "models"
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 unit = cache(yardstick)
 
 
@@ -26,8 +32,7 @@ def row(job, seconds, megabytes=None):
 
 def command(job, *words, repeats=1):
     """Time the whole process. A fresh launcher starts it, so that this process's memory is not counted as its own."""
-    launcher = "import resource, subprocess, sys, time; t = time.perf_counter(); subprocess.run(sys.argv[1:], check=True, capture_output=True); print(time.perf_counter() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
-    line = [sys.executable, "-c", launcher, sys.executable, "-m", "GraphSegLib", *map(str, words)]
+    line = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "GraphSegLib", *map(str, words)]
     runs = [
         list(map(float, subprocess.run(line, capture_output=True, check=True).stdout.split())) for _ in range(repeats)
     ]

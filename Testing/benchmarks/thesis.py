@@ -1,6 +1,6 @@
 """The studies of the thesis's chapters 5 and 7 on lungs: python Testing/benchmarks/thesis.py [STUDY ...]
 
-As there: images 256 pixels wide, 14 or 40 landmarks a lung, 50 cases to train on and 44 to test, and Table 5.1's settings.
+As there: images 256 pixels wide, 14 or 40 landmarks a lung, 50 training and 44 test cases, and Table 5.1's settings.
 """
 
 from dataclasses import replace

@@ -9,9 +9,9 @@ import types
 
 from PySide6 import QtCore, QtGui, QtWidgets
 
-CLASSES = """Qt QAbstractItemView QCheckBox QComboBox QDoubleSpinBox QFileDialog QFormLayout QHBoxLayout QKeySequence QLabel
-QLineEdit QListWidget QListWidgetItem QPlainTextEdit QProgressBar QPushButton QSettings QShortcut QSpinBox QTableWidget
-QTableWidgetItem QTabWidget QTimer QVBoxLayout QWidget"""
+CLASSES = """Qt QAbstractItemView QCheckBox QComboBox QDoubleSpinBox QFileDialog QFormLayout QHBoxLayout QKeySequence
+QLabel QLineEdit QListWidget QListWidgetItem QPlainTextEdit QProgressBar QPushButton QSettings QShortcut QSpinBox
+QTableWidget QTableWidgetItem QTabWidget QTimer QVBoxLayout QWidget"""
 METHODS = """addItem addItems addLayout addRow addStretch addTab addWidget checkState clear click currentRow hide
 horizontalHeader insertLayout insertWidget item itemText layout resizeColumnsToContents selectRow setCheckState
 setEditTriggers setFixedHeight setHorizontalHeaderLabels setItem setKey setRange setSelectionBehavior setSelectionMode

@@ -131,9 +131,7 @@ class SegmentPanel(Panel):
     def _batch(self) -> None:
         def tell(rows: list[dict[str, Any]]) -> None:
             counts = Counter({each["case"]: each["status"] for each in rows}.values())
-            self.say(
-                f"{counts['ok']} done, {counts['review']} to review, {counts['failed']} failed. Open report.html in {out}."
-            )
+            self.say(f"{counts['ok']} done, {counts['review']} to review, {counts['failed']} failed. See {out}.")
 
         folder = qt.QFileDialog.getExistingDirectory(None, "The folder of scans and DICOM folders")
         if folder and (out := qt.QFileDialog.getExistingDirectory(None, "The folder for the results")):

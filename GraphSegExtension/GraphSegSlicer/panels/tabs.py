@@ -14,9 +14,8 @@ from .train import TrainPanel
 class Tabs:
     def __init__(self, logic: Logic) -> None:
         self.logic, self.models = logic, ModelChoice()
-        self.segment, self.annotate, self.train = (
-            kind(logic, self.models) for kind in (SegmentPanel, AnnotatePanel, TrainPanel)
-        )
+        self.segment, self.annotate = SegmentPanel(logic, self.models), AnnotatePanel(logic, self.models)
+        self.train = TrainPanel(logic, self.models)
         self._panels = {"Segment": self.segment, "Annotate": self.annotate, "Train": self.train}
         self.widget = qt.QTabWidget()
         for title, panel in self._panels.items():

@@ -145,7 +145,8 @@ class TrainPanel(Panel):
 
     def enter(self) -> None:
         """Check the dataset as the tab comes up, since it may have changed."""
-        self.attempt(lambda: self._noDataset() or self._check())
+        if not self._noDataset():
+            self.attempt(self._check)
 
     def _choose(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(None, "Choose a dataset"):

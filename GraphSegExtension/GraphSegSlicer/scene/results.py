@@ -67,9 +67,9 @@ class ResultNodes(Record):
     def show(self, findings: Findings) -> None:
         name, grid = self.volume.GetName(), findings.grid
         if findings.outlines and self.segmentation is None:
-            self.ensure("segmentation", "vtkMRMLSegmentationNode", [f"{name} segmentation"])
-            segments.setReferenceGrid(self.segmentation, grid)
-            self.segmentation.GetDisplayNode().SetOpacity2DFill(0.25)
+            (node,) = self.ensure("segmentation", "vtkMRMLSegmentationNode", [f"{name} segmentation"])
+            segments.setReferenceGrid(node, grid)
+            node.GetDisplayNode().SetOpacity2DFill(0.25)
         for outline in findings.outlines:
             if outline.mask is not None:
                 segments.setSegment(self.segmentation, outline.label, outline.name, outline.color, outline.mask, grid)

@@ -49,7 +49,7 @@ def describeVolume(node: Node) -> dict[str, Any]:
         vtkMatrix4x4.Multiply4x4(toWorld, matrix, matrix)
     units = node.GetVoxelValueUnits()
     modality = "CT" if units is not None and units.GetCodeValue() == "[hnsf'U]" else ""
-    volume = {"image": Image(slicer.util.arrayFromVolume(node), toAffine(matrix)), "modality": modality}
+    volume: dict[str, Any] = {"image": Image(slicer.util.arrayFromVolume(node), toAffine(matrix)), "modality": modality}
     if not linear:
         grid = volume["image"].grid
         grid = Grid(grid.shape[:3], grid.affine)

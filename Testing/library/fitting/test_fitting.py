@@ -71,7 +71,7 @@ def test_a_cut_organ_is_segmented_to_the_edge_and_called_partial(volume_model):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda a: np.where(a > 20, -40, a), "No organ was found"),
+        (lambda a: np.concatenate([a[:3], a[2::-1]] * 5), "No organ was found"),
         (lambda a: a + 1100, "Hounsfield"),
         (lambda a: a[:1], "is 2D"),
     ],
@@ -249,3 +249,38 @@ def test_two_scans_give_their_change_and_pairs_teach_the_prior(tmp_path, volume_
     assert 0.1 < gs.train(dataset, appearance="profiles").anatomy.parts[0].change < 5
     for _, test in split(open_dataset(dataset), 3, 0, None):
         assert (0 in test, 2 in test) == (1 in test, 5 in test)
+
+
+@pytest.mark.parametrize("appearance", ["learned", "profiles"])
+def test_identical_collinear_shapes_train(tmp_path, appearance):
+    phantom, line = (
+        make_phantom(0, 2, 2),
+        {name: np.array([x, 5.0, 0]) for name, x in zip("abc", (-60, -10, 40), strict=True)},
+    )
+    for case in range(3):
+        write_image(phantom.image, tmp_path / f"images/{case}.nrrd")
+        write_drawing(tmp_path / f"landmarks/{case}.mrk.json", Drawing(line))
+    found = gs.segment(to_sitk(phantom.image), gs.train(tmp_path, appearance=appearance, effort=0.05)).landmarks
+    assert max(np.linalg.norm(found[name] - at) for name, at in line.items()) < 4
+
+
+@pytest.mark.parametrize("kind", ["fatty", "tumour", "long"])
+def test_unusual_patients_and_long_scans_are_segmented(volume_model, kind):
+    values, truth = UNSEEN.image.array.astype(float), UNSEEN.labels.array == 1
+    places = UNSEEN.image.grid.to_world(np.moveaxis(np.indices(truth.shape), 0, -1))
+    values -= 45 * truth * (kind == "fatty") + 60 * truth * (np.linalg.norm(places - [-28, 0, 0], axis=-1) < 20) * (
+        kind == "tumour"
+    )
+    if kind == "long":
+        values, truth = (np.concatenate([*[each[:3]] * 100, each]) for each in (values, truth))
+    assert dice(gs.segment(to_sitk(UNSEEN.image.with_array(values)), volume_model).labels == 1, truth) > 0.94
+
+
+def test_a_false_spacing_is_marked_in_every_output_and_an_absurd_one_refused(volume_model, tmp_path):
+    folder = gs.segment(to_sitk(UNSEEN.image.moved(affine_from(np.diag([1, 1, 0.5])))), volume_model).save(tmp_path)
+    assert json.loads((folder / "report.json").read_text())["status"] == "review"
+    assert all("check the outline" in (tmp_path / name).read_text() for name in ("results.csv", "report.html"))
+    assert "flagged" in sitk.ReadImage(folder / "labels.seg.nrrd").GetMetaData("Segment0_Tags")
+    assert sitk.ReadImage(folder / "preview.png")[0, 0] == (255, 140, 0)
+    with pytest.raises(gs.GraphSegError, match="is the spacing right"):
+        gs.segment(to_sitk(UNSEEN.image.moved(affine_from(np.eye(3) * 1000))), volume_model)

@@ -6,12 +6,13 @@ import pytest
 from support.datasets import write_image
 
 from GraphSegLib import GraphSegError
+from GraphSegLib.correspondence.from_curves import Drawing
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.image import affine_from
 from GraphSegLib.io.graph_file import read_graph
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.io.labels import SegmentHeader, write_segmentation
-from GraphSegLib.io.markups import read_drawing
+from GraphSegLib.io.markups import read_drawing, write_drawing
 from GraphSegLib.training import open_dataset
 
 
@@ -19,7 +20,10 @@ def markups(system, *points):
     return json.dumps({"markups": [{"type": "Fiducial", "coordinateSystem": system, "controlPoints": points}]})
 
 
-FCSV = "# Markups fiducial file version = 4.11\n# CoordinateSystem = {}\n# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+FCSV = """# Markups fiducial file version = 4.11
+# CoordinateSystem = {}
+# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID
+"""
 POINT_FILES = {
     "lps.mrk.json": markups("LPS", {"label": "a", "position": [1.5, 2, 3]}, {"label": "b", "position": ""}),
     "ras.mrk.json": "\ufeff"
@@ -144,3 +148,44 @@ def test_unknown_labels_and_graph_names_are_refused_at_once(dataset):
     (dataset / "graph.json").write_text('{"edges": [["tip", "tpi"]]}')
     with pytest.raises(GraphSegError, match=r"graph\.json names 'tpi'"):
         open_dataset(dataset)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "labels"), [("", {"0": "background", "1": "organ"}), ("_0000", {"background": 0, "organ": 1})]
+)
+def test_decathlon_and_nnunet_folders_are_datasets(dataset, suffix, labels):
+    expected = sizes(dataset, label="1=organ")
+    shutil.rmtree(dataset / "landmarks")
+    for path in (dataset / "images").rename(dataset / "imagesTr").iterdir():
+        path.rename(path.with_stem(path.stem + suffix))
+    (dataset / "labels").rename(dataset / "labelsTr")
+    (dataset / "dataset.json").write_text(json.dumps({"labels": labels}))
+    assert sizes(dataset, label="organ") == expected
+
+
+def test_swapped_points_and_labels_are_named(dataset):
+    points = read_drawing(dataset / "landmarks/case1.mrk.json").points
+    write_drawing(
+        dataset / "landmarks/case1.mrk.json", Drawing(points | {"tip": points["flank"], "flank": points["tip"]})
+    )
+    points = read_drawing(dataset / "landmarks/case2.mrk.json").points
+    write_drawing(dataset / "landmarks/case2.mrk.json", Drawing({name: at * [-1, 1, 1] for name, at in points.items()}))
+    with pytest.raises(GraphSegError, match=r"case1.*'flank' and 'tip' swapped.*\n.*case2.*left and right swapped"):
+        open_dataset(dataset, label=1)
+    shutil.rmtree(dataset / "landmarks")
+    labels = read_scan(dataset / "labels/case3.nrrd").image
+    write_image(labels.with_array(np.uint8([0, 2, 1])[labels.array]), dataset / "labels/case3.nrrd")
+    with pytest.raises(GraphSegError, match=r"case3.*'1' and '2' swapped"):
+        open_dataset(dataset)
+
+
+def test_points_in_another_order_or_saved_as_the_origin_are_matched_by_name(dataset):
+    before = open_dataset(dataset).examples[0].drawing.points
+    points = read_drawing(dataset / "landmarks/case0.mrk.json").points
+    write_drawing(
+        dataset / "landmarks/case0.mrk.json", Drawing(dict(reversed((points | {"tip": np.zeros(3)}).items())))
+    )
+    after = open_dataset(dataset).examples[0].drawing.points
+    assert {name: at.tolist() for name, at in after.items()} == {
+        name: at.tolist() for name, at in before.items() if name != "tip"
+    }

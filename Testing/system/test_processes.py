@@ -1,0 +1,128 @@
+"""Real processes that are killed, starved of memory, or spread over a Dask cluster on loopback."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+from distributed import LocalCluster
+from support.datasets import write_image
+
+import GraphSegLib as gs
+from GraphSegLib.evaluation.phantoms import make_phantom
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory, volume_model):
+    folder = tmp_path_factory.mktemp("cohort")
+    volume_model.save(folder / "organ.gsm")
+    scans = [write_image(make_phantom(seed, 3, 3.5).image, folder / f"{seed}.nrrd") for seed in range(50, 58)]
+    gs.segment_batch(scans, folder / "serial", volume_model)
+    return folder, scans
+
+
+def contents(out):
+    return {path.relative_to(out): path.read_bytes() for path in out.glob("[!.]*/*")} | {
+        "table": (out / "results.csv").read_bytes()
+    }
+
+
+def wait_for_a_case(out):
+    deadline = time.monotonic() + 120
+    while not any(out.glob("[!.]*/report.json")):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_serial_results(cohort, tmp_path):
+    folder, scans = cohort
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        victim = next(iter(cluster.workers.values())).pid
+        killer = threading.Thread(target=lambda: (wait_for_a_case(tmp_path), os.kill(victim, signal.SIGKILL)))
+        killer.start()
+        gs.segment_batch(scans, tmp_path, folder / "organ.gsm", scheduler=cluster.scheduler_address)
+        killer.join()
+        assert victim not in [worker.pid for worker in cluster.workers.values()]
+    assert contents(tmp_path) == contents(folder / "serial")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_leaves_whole_cases_and_resumes(cohort, tmp_path, stop):
+    folder, scans = cohort
+    command = [sys.executable, "-m", "GraphSegLib", "segment", *scans, "-m", folder / "organ.gsm", "-o", tmp_path]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
+    ) as process:
+        wait_for_a_case(tmp_path)
+        process.send_signal(stop)
+        assert b"Traceback" not in process.stderr.read()
+    finished = [path for path in tmp_path.glob("[!.]*") if path.is_dir()]
+    assert 0 < len(finished) < len(scans)
+    assert all(len(list(path.iterdir())) == 6 for path in finished)
+    assert subprocess.run(command, capture_output=True, check=True).stdout.count(b"unchanged") == len(finished)
+    assert contents(tmp_path) == contents(folder / "serial")
+
+
+def limited(kind, limit, *words, cwd=ROOT):
+    def restrict():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(kind, (limit, limit))
+
+    run = subprocess.run(
+        [sys.executable, "-m", "GraphSegLib", *words], cwd=cwd, capture_output=True, text=True, preexec_fn=restrict
+    )
+    assert "Traceback" not in run.stderr
+    return run.returncode, run.stderr
+
+
+def test_oversized_models_and_scans_are_refused_within_a_small_memory(tmp_path):
+    with (
+        zipfile.ZipFile(tmp_path / "bomb.gsm", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bomb,
+        bomb.open("model.json", "w") as member,
+    ):
+        for _ in range(1100):
+            member.write(bytes(2**20))
+    (tmp_path / "huge.nrrd").write_text(
+        "NRRD0004\ntype: short\ndimension: 3\nsizes: 9000 9000 9000\nendian: little\nencoding: raw\n\n"
+    )
+    for words, cause in (
+        (["info", tmp_path / "bomb.gsm"], "too large"),
+        (["segment", tmp_path / "huge.nrrd", "-o", tmp_path], "the limit is"),
+    ):
+        status, printed = limited(resource.RLIMIT_DATA, 2**29, *words)
+        assert (status, cause in printed) == (1, True), printed
+
+
+def test_a_full_disk_harms_no_earlier_result(cohort, tmp_path):
+    folder, scans = cohort
+    out = shutil.copytree(folder / "serial", tmp_path / "out")
+    status, printed = limited(
+        resource.RLIMIT_FSIZE, 30_000, "segment", scans[0], "-m", folder / "organ.gsm", "-o", out, "--overwrite"
+    )
+    assert (status, "could not be written" in printed) == (1, True), printed
+    assert {**contents(out), "table": 0} == {**contents(folder / "serial"), "table": 0}
+    assert not list(out.glob(".*"))
+
+
+def test_the_library_runs_from_a_path_with_accents_and_spaces(cohort, tmp_path):
+    folder, scans = cohort
+    shutil.copytree(ROOT / "GraphSegLib", home := tmp_path / "Zoë 肝臓 x/GraphSegLib")
+    words = (
+        "segment",
+        shutil.copy(scans[0], home.parent / "é 肝.nrrd"),
+        "-m",
+        folder / "organ.gsm",
+        "-o",
+        home.parent / "résultat",
+    )
+    subprocess.run([sys.executable, "-m", "GraphSegLib", *words], cwd=home.parent, check=True)
+    assert (home.parent / "résultat/é 肝/surface.vtp").read_bytes() == (folder / "serial/50/surface.vtp").read_bytes()
