@@ -7,7 +7,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..correspondence.registration import Anchors, Target, deform, place
-from ..geometry import masks
 from ..geometry.filters import resample, sample, smooth
 from ..geometry.image import Array, Grid, Image
 from ..geometry.isosurface import isosurface, rasterise
@@ -19,7 +18,6 @@ from .intensity import Source
 
 REACHES = (8, 4, 2, 1)
 VETO_MARGIN = 3.0
-SETTLED = 0.012
 REVISIONS = 3
 
 
@@ -30,7 +28,7 @@ def mesh_odds(mesh: Mesh, grid: Grid) -> Array:
 
 @dataclass(frozen=True)
 class LearnedRegion:
-    """Three passes; the graph fit comes between the second, which runs up to `outline_runs` times, and the third.
+    """Three passes; the graph fit comes between the second, which runs `outline_runs` times, and the third.
 
     The third starts from the second's log-odds and the graph's, which count for `graph_share`; what lies clearly
     outside the graph is marked down by `veto`. `sureness` is the locator's on a typical training scan, and
@@ -45,8 +43,8 @@ class LearnedRegion:
     sureness: float
     graph_share: float
     veto: float = 0.6
-    outline_runs: int = 6
-    restraint: float = 0.4
+    outline_runs: int = 2
+    restraint: float = 0.15
 
     def examine(self, scan: Source) -> "LearnedRegionEvidence":
         located = self.locator.locate(scan)
@@ -56,21 +54,21 @@ class LearnedRegion:
         )
 
     def _outline(self, scan: Source, located: Image, field: Image) -> Estimate:
-        """Repeat the second pass while it keeps changing the size: each run can follow a lobe one band further."""
-        sizes: list[float] = []
-        while True:
-            sizes.append(masks.size(field.with_array(field.array > 0)))
-            if not sizes[-1]:
-                raise NotFoundError
-            estimate = Estimate.of(scan, field)
-            if len(sizes) > self.outline_runs or (len(sizes) > 2 and abs(sizes[-1] / sizes[-2] - 1) < SETTLED):
-                return estimate
-            field = self.outliner.refine(scan, estimate)
-            # The second pass sees little of where it is. Unchecked, it would grow into any neighbour that looks alike.
-            doubt = np.minimum(resample(located, field.grid), 0)
-            field = without_strays(
-                field.with_array(np.maximum(field.array + self.restraint * doubt, -SURE)), self.parts
-            )
+        """Run the second pass several times, each able to follow a lobe one band further, and average the runs."""
+        for run in range(self.outline_runs):
+            outline = self.outliner.refine(scan, _estimate_of(scan, field))
+            # This pass sees little of where it is. Unchecked, it would grow into any neighbour that looks alike.
+            logits = outline.array + self.restraint * np.minimum(resample(located, outline.grid), 0)
+            if run:
+                logits = (logits + run * resample(field.padded(1, -SURE), outline.grid)) / (run + 1)
+            field = without_strays(outline.with_array(np.maximum(logits, -SURE)), self.parts)
+        return _estimate_of(scan, field)
+
+
+def _estimate_of(scan: Source, field: Image) -> Estimate:
+    if field.array.max() <= 0:
+        raise NotFoundError
+    return Estimate.of(scan, field)
 
 
 class LearnedRegionEvidence:

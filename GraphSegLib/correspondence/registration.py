@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from ..geometry.graph import adjacency, neighbour_mean
 from ..geometry.image import Array, Grid, affine_from, transform
 from ..geometry.mesh import Mesh
-from ..geometry.pose import fit_pose, turn_angle
+from ..geometry.pose import fit_pose, nearest_rotation, turn_angle
 
 ANCHOR_WEIGHT = 1e3
 
@@ -108,6 +108,8 @@ def find_turn(template: Mesh, target: Target) -> Array:
         for signs in product([1, -1], repeat=ndim)
     ]
     turns = [np.eye(ndim)] + [turn for swap in swaps if np.linalg.det(turn := theirs @ swap @ ours.T) > 0]
+    # The least turns that align the long axes: about that axis, a shape often leaves its turn open.
+    turns += [nearest_rotation(sign * np.outer(theirs[:, -1], ours[:, -1]) + 1e-3 * np.eye(ndim)) for sign in (1, -1)]
     stride = len(template.vertices) // 300 + 1
     points, tree = template.vertices[::stride], KDTree(target.points)
     others = target.points[:: len(target.points) // 300 + 1]
@@ -121,7 +123,7 @@ def find_turn(template: Mesh, target: Target) -> Array:
             pairs = np.vstack([centred, centred[backward]]), np.vstack([target.points[forward], others])
             pose = fit_pose(*pairs, "similarity")
         # A near-symmetric shape fits as well upside down; the upright reading is then the likelier.
-        handicap = 1 + min(turn_angle(pose[:-1, :-1]), 0.8)
+        handicap = float(np.interp(turn_angle(pose[:-1, :-1]), [0, 0.8, np.pi], [1, 1.8, 2.1]))
         return handicap * (there.mean() + back.mean()), pose[:-1, :-1] / abs(np.linalg.det(pose[:-1, :-1])) ** (
             1 / ndim
         )

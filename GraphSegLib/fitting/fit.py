@@ -111,7 +111,7 @@ def _as_it_lies(part: Part, scan: Image, anchors: Anchors, solver: str | None) -
     quarter = affine_from(np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]))
     turned = [Fitter(part, scan, np.linalg.matrix_power(quarter, turns), anchors, solver) for turns in (1, 2, 3)]
     best = max(turned, key=lambda fitter: fitter.evidence.confidence)
-    return best if best.evidence.confidence > max(1.2 * upright.evidence.confidence, DOUBTFUL) else upright
+    return best if best.evidence.confidence > max(1.15 * upright.evidence.confidence, DOUBTFUL) else upright
 
 
 def aligned_fitter(part: Part, image: Image, anchors: Anchors, solver: str | None) -> tuple[Fitter, Array | None]:

@@ -36,7 +36,7 @@ POINTS = "landmarks"
 """The name of the part that holds the named points."""
 
 # A contour can take any region's outline, but a surface of fixed topology would close real tunnels, such as vessels.
-GRAPH_SHARE = {2: 0.6, 3: 0.1}
+GRAPH_SHARE = {2: 0.6, 3: 0.15}
 CANDIDATE_MARGIN = 30.0
 OUTLIER_RANGES = 4.0
 # Regions that share less of the smaller one than this only touch.
