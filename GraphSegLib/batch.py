@@ -27,9 +27,10 @@ class Options:
     series: int | None = None
     pins: Path | None = None
     formats: Formats = field(default_factory=Formats)
+    start_slice: int | None = None
 
     def key(self) -> str:
-        return repr((self.solver, self.series, self.formats, self.pins and content_digest(self.pins)))
+        return repr((self.solver, self.series, self.start_slice, self.formats, self.pins and content_digest(self.pins)))
 
 
 def case_names(inputs: Sequence[Path]) -> list[str]:
@@ -71,6 +72,7 @@ def segment_case(
             pins=options.pins or (),
             solver=options.solver,
             series=options.series,
+            start_slice=options.start_slice,
             progress=span(progress, 0, 0.85),
         )
         progress(0.85, "writing")
@@ -108,6 +110,7 @@ def segment_batch(
     pins: PathLike | None = None,
     solver: str | None = None,
     series: int | None = None,
+    start_slice: int | None = None,
     labels: str = "nrrd",
     surface: str = "vtp",
     measure: str | None = None,
@@ -123,7 +126,9 @@ def segment_batch(
     if pins is not None and len(inputs) > 1:
         raise GraphSegError("Pins belong to one scan; segment it on its own.")
     model = model if isinstance(model, Model) else load_model(model)
-    options = Options(solver, series, None if pins is None else Path(pins), Formats(labels, surface, measure))
+    options = Options(
+        solver, series, None if pins is None else Path(pins), Formats(labels, surface, measure), start_slice
+    )
     tasks = [
         (source.absolute() if scheduler else source, out.absolute() / name if scheduler else out / name)
         for source, name in zip(inputs, case_names(inputs), strict=True)

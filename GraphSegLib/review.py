@@ -9,12 +9,13 @@ SIZE_MARGIN = 1.6
 
 def review_notes(result: Result) -> list[str]:
     """Return a sentence for each reason; none for a result that looks sound."""
-    notes = []
+    notes, anatomy = [], result.model.anatomy
+    comparable = anatomy.frame is None and anatomy.ndim == result.scan.image.ndim
     for each in result.structures:
         least, _, greatest = result.model.regions[each.label].sizes
         if each.partial and result.scan.image.ndim == 3:
             notes.append(f"The scan's edge cuts the {each.name}: its measurements are partial.")
-        elif result.model.anatomy.frame is None and not least / SIZE_MARGIN < each.size < greatest * SIZE_MARGIN:
+        elif comparable and not least / SIZE_MARGIN < each.size < greatest * SIZE_MARGIN:
             side = "smaller" if each.size < least else "larger"
             notes.append(
                 f"The {each.name} is far {side} than any in training; check the outline and the scan's spacing."

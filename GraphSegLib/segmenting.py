@@ -20,12 +20,13 @@ from .io.markups import read_points
 from .model import Model, load_model
 from .progress import Progress, share, silent, span
 from .result import Result
+from .templates import TemplateFit
 
 PinsLike = PathLike | Mapping[str, ArrayLike] | Iterable[ArrayLike | tuple[str, ArrayLike]]
 
 
 def _check_suits(scan: Scan, model: Model) -> None:
-    if scan.image.ndim != model.anatomy.ndim:
+    if scan.image.ndim != model.anatomy.ndim and model.anatomy.locator is None:
         raise GraphSegError(
             f"The scan is {scan.image.ndim}D, but the model was trained on {model.anatomy.ndim}D images."
         )
@@ -57,6 +58,7 @@ class Session:
         *,
         solver: str | None = None,
         series: int | None = None,
+        start_slice: int | None = None,
         progress: Progress = silent,
     ) -> None:
         self.model = model if isinstance(model, Model) else load_model(model)
@@ -64,7 +66,12 @@ class Session:
         self.scan = read_scan(image, series)
         try:
             _check_suits(self.scan, self.model)
-            self._fit = ScanFit(self.model.anatomy, self.scan.image, solver, span(progress, 0.1, 1))
+            anatomy, report = self.model.anatomy, span(progress, 0.1, 1)
+            self.fit = (
+                TemplateFit(anatomy, self.scan, start_slice)
+                if anatomy.locator
+                else ScanFit(anatomy, self.scan.image, solver, report)
+            )
         except GraphSegError as error:
             raise GraphSegError(
                 f"{image if isinstance(image, str | os.PathLike) else self.scan.name}: {error}"
@@ -72,19 +79,25 @@ class Session:
 
     def result(self, pins: PinsLike = ()) -> Result:
         """Return the result with the border through `pins`: LPS points, by name if they have one, or a markups file."""
-        fits = self._fit.pinned([(name, self._working(name, at)) for name, at in read_pins(pins)])
+        fits = self.fit.pinned([(name, self._working(name, at)) for name, at in read_pins(pins)])
         result = Result(self.scan, self.model, reconcile(fits, self.scan.image.grid))
         if lost := [each.name for each in result.structures if each.field.array.max() <= 0]:
             raise GraphSegError(f"{self.scan.name}: No {lost[0]} was found.")
         return result
 
+    @property
+    def _graphs(self) -> ScanFit:
+        if not isinstance(self.fit, ScanFit):
+            raise GraphSegError("This needs a graph model, not a shape-loci template.")
+        return self.fit
+
     def join(self, other: "Session") -> None:
         """Refit this scan and another of the same patient, under the same model, together."""
-        self._fit.join(other._fit)
+        self._graphs.join(other._graphs)
 
     def cost_map(self, landmark: str) -> Image:
         """Return the appearance cost of the named landmark around where it was found."""
-        return self._fit.cost_map(landmark)
+        return self._graphs.cost_map(landmark)
 
     def _working(self, name: str, position: Array) -> Array:
         point = self.scan.from_lps(position)
@@ -114,10 +127,13 @@ def segment(
     pins: PinsLike = (),
     solver: str | None = None,
     series: int | None = None,
+    start_slice: int | None = None,
     progress: Progress = silent,
 ) -> Result:
     """Segment an image file, a DICOM folder or a SimpleITK image; without a model, its liver."""
-    result = Session(image, model, solver=solver, series=series, progress=progress).result(pins)
+    result = Session(image, model, solver=solver, series=series, start_slice=start_slice, progress=progress).result(
+        pins
+    )
     progress(1, "done")
     return result
 

@@ -20,6 +20,7 @@ from .io.graph_file import read_graph
 from .io.images import content_digest, read_scan
 from .model import Model
 from .progress import Progress, silent, span
+from .templates import train_template
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,10 @@ class TrainingSet:
         )
 
     def train(self, settings: Settings, progress: Progress = silent) -> Model:
-        anatomy = train_anatomy(self.examples, self.structures, self.graph, settings, progress)
+        if settings.method == "loci":
+            anatomy = train_template(self.examples, self.structures).anatomy
+        else:
+            anatomy = train_anatomy(self.examples, self.structures, self.graph, settings, progress)
         seen = sorted(annotation.digest for annotation in self.annotations)
         folder = self.label_folder and Path(self.label_folder).name
         return Model(replace(anatomy, card={**anatomy.card, "label_folder": folder, "seen": seen}))
@@ -86,15 +90,16 @@ def open_dataset(
     label: Sequence[str | int] | str | int = (),
     graph: PathLike | None = None,
     progress: Progress = silent,
+    least: int = MIN_CASES,
 ) -> TrainingSet:
     """Read and check a dataset; one error lists every problem, a line each."""
     root = Path(dataset)
     problems: list[str] = []
     annotations = read_annotations(list_cases(root, labels, problems), problems, progress)
-    if len(annotations) < MIN_CASES:
+    if len(annotations) < least:
         raise GraphSegError(
             "\n".join(problems)
-            or f"{root} has {len(annotations)} annotated and accepted case(s); training needs at least {MIN_CASES}."
+            or f"{root} has {len(annotations)} annotated and accepted case(s); training needs at least {least}."
         )
     present, masks = structures.unify([annotation.segments for annotation in annotations])
     chosen = structures.select(present, [label] if isinstance(label, str | int) else label)
@@ -111,7 +116,7 @@ def open_dataset(
         raise GraphSegError("\n".join(problems))
     patients = read_patients(root, [example.name for example in examples])
     examples = [replace(example, patient=patients.get(example.name)) for example in examples]
-    check_examples(examples, chosen)
+    check_examples(examples, chosen, least)
     graph_file = root / "graph.json" if graph is None else Path(graph)
     edges = _checked_graph(graph_file, examples, list(chosen.values())) if graph or graph_file.exists() else None
     return TrainingSet(annotations, examples, chosen, edges, labels)
@@ -128,4 +133,6 @@ def train(
 ) -> Model:
     """Train on a dataset folder. The arguments are `graphseg train`'s options; `settings` are those of `Settings`."""
     chosen = Settings(**settings)
-    return open_dataset(dataset, labels, label, graph, span(progress, 0, 0.03)).train(chosen, span(progress, 0.03, 1))
+    return open_dataset(dataset, labels, label, graph, span(progress, 0, 0.03), chosen.least_cases).train(
+        chosen, span(progress, 0.03, 1)
+    )

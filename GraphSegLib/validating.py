@@ -21,7 +21,9 @@ from .training import TrainingSet, open_dataset
 from .workers import Workers
 
 
-def split(cases: TrainingSet, folds: int | str, seed: int, train_size: int | None) -> list[tuple[list[int], list[int]]]:
+def split(
+    cases: TrainingSet, folds: int | str, seed: int, train_size: int | None, least: int = MIN_CASES
+) -> list[tuple[list[int], list[int]]]:
     """Return each fold's training and test cases. Copies of one scan, and scans of one patient, share a fold."""
     digests = [e.patient or a.digest for a, e in zip(cases.annotations, cases.examples, strict=True)]
     scans = list(dict.fromkeys(digests))
@@ -35,9 +37,9 @@ def split(cases: TrainingSet, folds: int | str, seed: int, train_size: int | Non
     splits = []
     for fold in range(count):
         others = [int(case) for case in rng.permutation(len(digests)) if fold_of[digests[case]] != fold]
-        if len(others) < (train_size or MIN_CASES) or (train_size or MIN_CASES) < MIN_CASES:
+        if len(others) < (train_size or least) or (train_size or least) < least:
             raise GraphSegError(
-                f"{count} folds leave {len(others)} cases to train on; {max(train_size or 0, MIN_CASES)} are needed."
+                f"{count} folds leave {len(others)} cases to train on; {max(train_size or 0, least)} are needed."
             )
         splits.append(
             (sorted(others[:train_size]), [case for case, digest in enumerate(digests) if fold_of[digest] == fold])
@@ -60,9 +62,9 @@ def _run(
     workers: Workers,
     progress: Progress,
 ) -> Evaluation:
-    splits = split(cases, folds, settings.seed, train_size)
+    splits = split(cases, folds, settings.seed, train_size, settings.least_cases)
     for training, _ in splits:
-        check_examples(cases.subset(training).examples, cases.structures)
+        check_examples(cases.subset(training).examples, cases.structures, settings.least_cases)
     names = [example.name for example in cases.examples]
     plan = {
         "folds": [{"train": [names[case] for case in a], "test": [names[case] for case in b]} for a, b in splits],
@@ -125,7 +127,8 @@ def crossval(
     """Do what `graphseg crossval` does. `folds` may be "loo"; `train_size` limits each fold's training cases."""
     if scheduler is not None:
         dataset, out = Path(dataset).absolute(), Path(out).absolute()
-    chosen, cases = Settings(**settings), open_dataset(dataset, labels, label, graph, span(progress, 0, 0.02))
+    chosen = Settings(**settings)
+    cases = open_dataset(dataset, labels, label, graph, span(progress, 0, 0.02), chosen.least_cases)
     return _run(
         cases,
         Path(out),

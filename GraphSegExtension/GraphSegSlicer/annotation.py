@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import slicer
 from scipy.spatial.distance import cdist
 
 from GraphSegLib import GraphSegError
@@ -48,9 +47,9 @@ class Annotator:
         resumed = self.savedFolder(scene) == self.workspace.root
         self._record = Record(next(iter(Record.findNodes(scene, KIND)), None) or Record.createNode(scene, KIND))
         self.case: CaseNodes | None = None
-        self.joining = False
-        """While true, clicking two landmarks joins or parts them."""
-        self.firstClicked: str | None = None
+        self.joiner = markups.Joiner(
+            lambda *ends: self._reporting(partial(self.toggleEdge, *ends)), lambda: self.changed()
+        )
         self.changed: Callable[[], None] = lambda: None
         self.failed: Callable[[str], None] = print
         self._observers, self._unsaved, self._quiet = Observers(), set[str](), False
@@ -94,7 +93,7 @@ class Annotator:
         )
         self._observers.clear()
         markups.stopPlacing()
-        self.case, self.firstClicked = CaseNodes(self._record, name, scan, found), None
+        self.case = CaseNodes(self._record, name, scan, found)
         self._record.set("case", name)
         markups.setCurves(self._record, drawing.curves, editable=True)
         self._reload()
@@ -111,7 +110,7 @@ class Annotator:
         for node in case.points, *case.curves:
             for event in node.PointModifiedEvent, node.PointRemovedEvent, node.PointPositionDefinedEvent:
                 observers.add(node, event, partial(self._touched, "points"))
-        observers.add(case.points.GetDisplayNode(), slicer.vtkMRMLMarkupsDisplayNode.JumpToPointEvent, self._clicked)
+        self.joiner.watch(case.points, observers)
         for event in segments.CHANGE_EVENTS:
             observers.add(case.segmentation, event, partial(self._touched, "labels"))
         self._savedLabels = self._labelContent(segments.readSegments(case.segmentation))
@@ -130,15 +129,6 @@ class Annotator:
             action()
         except GraphSegError as error:
             self.failed(str(error))
-
-    def _clicked(self) -> None:
-        case = self._open
-        if self.joining and (index := case.points.GetDisplayNode().GetActiveControlPoint()) >= 0:
-            first, name = self.firstClicked, case.names()[index]
-            self.firstClicked = name if first is None else None
-            if first not in (None, name):
-                self._reporting(partial(self.toggleEdge, str(first), name))
-            self.changed()
 
     @staticmethod
     def _labelContent(found: Sequence[Any]) -> list[Any]:

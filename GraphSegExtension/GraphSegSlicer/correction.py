@@ -109,6 +109,8 @@ class Correction:
 
     def refit(self, discardEdits: bool = False, callback: Callback | None = None) -> Any:
         nodes, used = self.nodes, list[list[Any]]()
+        if nodes.get("template"):
+            raise GraphSegError("Pins correct graph models; correct a template's result in Segment Editor.")
         if self.isEdited() and not discardEdits:
             raise GraphSegError(EDITED)
 
@@ -159,7 +161,9 @@ class Correction:
 
     def update(self, callback: Callback | None = None) -> Any:
         """Draw the result again with its present settings, keeping any edits."""
-        return self.measure(callback) if self.isEdited() else self.refit(callback=callback)
+        return (
+            self.measure(callback) if self.isEdited() or self.nodes.get("template") else self.refit(callback=callback)
+        )
 
 
 def _ignore(job: Job) -> None:

@@ -13,13 +13,15 @@ from GraphSegLib import GraphSegError
 from GraphSegLib.evaluation.measurements import Measurement
 from GraphSegLib.geometry.image import Image
 from GraphSegLib.io.files import PathLike
+from GraphSegLib.model import Model, load_model
 
 from .annotation import Annotator
 from .correction import Correction, volumeFor
 from .scene import markups, models, tables, views
-from .scene.nodes import Node, Observers, Record, addNode
+from .scene.nodes import Node, Observers, Record, addNode, flipped
 from .scene.results import KIND, ResultNodes
 from .scene.volumes import addVolume, describeVolume
+from .templating import TemplateEditor
 from .worker.messages import Findings, GraphView
 from .worker.process import Callback, Later, Worker
 
@@ -40,12 +42,16 @@ class Logic:
         # Two processes, so that a scan can be segmented while a model trains.
         self.worker, self.trainer = Worker(later), Worker(later)
         self.annotator: Annotator | None = None
+        self.templateEditor: TemplateEditor | None = None
         self._corrections: dict[str, Correction] = {}
         self._observers = Observers()
         self._observers.add(scene, scene.StartCloseEvent, self._forgetScene)
 
     def _forgetScene(self) -> None:
         self.closeDataset(removeNodes=False)
+        if self.templateEditor is not None:
+            self.templateEditor.close(removeNodes=False)
+            self.templateEditor = None
         for correction in self._corrections.values():
             correction.close()
         self._corrections.clear()
@@ -192,6 +198,53 @@ class Logic:
         folder = Path(slicer.app.temporaryPath or tempfile.gettempdir()) / "GraphSegDemo"
         return self.worker.run("demo", lambda: {"folder": str(folder)}, finish, callback)
 
+    def editTemplate(self, volume: Node, ras: Sequence[float] = (0, 0, 0)) -> TemplateEditor:
+        """Start a shape-loci template on the volume's axial slice through a point."""
+        if self.templateEditor is not None:
+            self.templateEditor.close()
+        self.templateEditor = TemplateEditor(self.scene, volume, flipped(ras), self._later)
+        return self.templateEditor
+
+    def fitTemplate(
+        self,
+        volume: Node,
+        template: PathLike | Model,
+        ras: Sequence[float] | None = None,
+        callback: Callback | None = None,
+    ) -> Any:
+        """Fit a template, from the slice through a point or else the best one; the value is its ResultNodes.
+
+        Their roles `strain` and `posterior` hold the links, coloured by their deformation, and the posterior's plot.
+        """
+
+        def finish(answer: tuple[Findings, Any, Any]) -> ResultNodes:
+            findings, fit, sites = answer
+            nodes = self._show(volume, None, None, 5, findings)
+            nodes.set("template", True)
+            models.setEdges(
+                nodes.ensure("strain", "vtkMRMLModelNode", ["Link deformation"])[0],
+                sites,
+                fit.template.links,
+                fit.strains,
+            )
+            rows = [{"iteration": str(number), "log posterior": value} for number, value in enumerate(fit.posteriors)]
+            nodes.node.SetNodeReferenceID(
+                "posterior", tables.addChart(self.scene, "Posterior", rows, "log posterior", bars=False).GetID()
+            )
+            return nodes
+
+        def arguments() -> dict[str, Any]:
+            model = template if isinstance(template, Model) else load_model(template)
+            if model.anatomy.locator is None:
+                raise GraphSegError(f"{template} is a graph model, not a template; use it in the Segment tab.")
+            return {
+                "volume": volumeFor(self.worker, volume),
+                "model": model,
+                "at": None if ras is None else flipped(ras),
+            }
+
+        return self.worker.run("fitTemplate", arguments, finish, callback)
+
     def openDataset(self, folder: PathLike) -> Annotator:
         """Open a dataset for annotation, or make one."""
         self.closeDataset()
@@ -255,7 +308,12 @@ class Logic:
             measure = next(
                 name for name in ("dice", "point_error", "curve_distance") if any(name in row for row in rows)
             )
-            slicer.modules.plots.logic().ShowChartInLayout(chart := tables.addBarChart(self.scene, rows, measure))
+            cases: dict[str, dict[str, Any]] = {}
+            for row in (row for row in rows if measure in row):
+                cases.setdefault(row["case"], {"case": row["case"]})[f"{row['structure']} {measure}"] = row[measure]
+            chart = tables.addChart(
+                self.scene, "Cross-validation", list(cases.values()), measure.replace("_", " "), bars=True
+            )
             return rows, table, chart
 
         return self._onDataset("crossval", dataset, finish, callback, out=_text(out), options=options)

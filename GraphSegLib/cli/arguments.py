@@ -38,7 +38,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="which landmarks are joined (default: DATASET/graph.json, else learned)",
     )
-    parser.add_argument("--method", choices=["graph"], default="graph", help="the kind of model")
+    parser.add_argument("--method", choices=["graph", "loci"], default="graph", help="loci needs only one case")
     parser.add_argument(
         "--appearance",
         choices=["learned", "profiles"],
@@ -87,6 +87,9 @@ def build_parser() -> argparse.ArgumentParser:
         "--measure", choices=["cardiothoracic-ratio", "joint-gap"], help="add a measurement, with its lines"
     )
     segment.add_argument("--pins", type=Path, metavar="FILE.mrk.json", help="points that the border must pass through")
+    segment.add_argument(
+        "--start-slice", type=int, metavar="K", help="where a template starts in a volume, from 0 at the feet"
+    )
     segment.add_argument("--series", type=int, metavar="N", help="which volume of a DICOM folder that holds several")
     segment.add_argument("--labels-format", choices=["nrrd", "nifti"], default="nrrd", help="default: nrrd")
     segment.add_argument("--surface-format", choices=["vtp", "stl", "obj", "ply"], default="vtp", help="default: vtp")

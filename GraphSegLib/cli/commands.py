@@ -15,7 +15,18 @@ if TYPE_CHECKING:
 def _training_options(arguments: Namespace) -> dict[str, Any]:
     return {
         name: getattr(arguments, name)
-        for name in ("labels", "label", "graph", "appearance", "calibrated", "rho", "effort", "seed", "variants")
+        for name in (
+            "labels",
+            "label",
+            "graph",
+            "method",
+            "appearance",
+            "calibrated",
+            "rho",
+            "effort",
+            "seed",
+            "variants",
+        )
     }
 
 
@@ -41,7 +52,7 @@ def demo(arguments: Namespace) -> int:
 def segment(arguments: Namespace) -> int:
     options = {
         name: getattr(arguments, name)
-        for name in ("pins", "solver", "series", "measure", "overwrite", "jobs", "scheduler")
+        for name in ("pins", "solver", "series", "start_slice", "measure", "overwrite", "jobs", "scheduler")
     }
     with progress_bar() as progress:
         formats = {"labels": arguments.labels_format, "surface": arguments.surface_format}
@@ -96,7 +107,12 @@ def train(arguments: Namespace) -> int:
     say(f"{model.describe()}\nSaved {out}")
     graph = out.with_suffix(".graph.json")
     # An existing graph file may hold the user's edits.
-    if arguments.graph is None and not (arguments.dataset / "graph.json").exists() and not graph.exists():
+    if (
+        arguments.method == "graph"
+        and arguments.graph is None
+        and not (arguments.dataset / "graph.json").exists()
+        and not graph.exists()
+    ):
         model.save_graph(graph)
         say(f"The learned graph is in {graph}; to change it, edit it and train with --graph.")
     return 0

@@ -52,7 +52,7 @@ def draw_preview(
         grey = np.clip((resample(image, grid).reshape(shape) - dark) / (bright - dark or 1), 0, 1) * seen
         panel = np.repeat(grey[..., None], 3, -1)
         for field, color in regions:
-            inside = resample(field, grid).reshape(shape) > 0
+            inside = resample(field.padded(1, -1), grid).reshape(shape) > 0
             panel[ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)] = color
         for *_, row, column in np.rint(grid.to_index(points)).astype(int):
             panel[max(row - 2, 0) : max(row + 3, 0), max(column - 2, 0) : max(column + 3, 0)] = POINT_COLOR

@@ -41,9 +41,18 @@ class Settings:
     effort: float = 1.0
     seed: int = 0
     variants: Sequence[str] = ()
+    method: Literal["graph", "loci"] = "graph"
+
+    @property
+    def least_cases(self) -> int:
+        return MIN_CASES if self.method == "graph" else 1
 
     def __post_init__(self) -> None:
-        for name, options in ("appearance", ("learned", "profiles")), ("rho", ("balance", "validation")):
+        for name, options in (
+            ("appearance", ("learned", "profiles")),
+            ("rho", ("balance", "validation")),
+            ("method", ("graph", "loci")),
+        ):
             if getattr(self, name) not in options:
                 raise GraphSegError(f"There is no {name} {getattr(self, name)!r}; choose {' or '.join(options)}.")
         object.__setattr__(

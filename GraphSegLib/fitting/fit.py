@@ -19,8 +19,8 @@ from .search import Outcome, build_problem, solve_level
 
 # A region this much smaller than the smallest in training is a false alarm.
 MIN_SIZE_SHARE = 0.1
-# Levels of the evidence's confidence. Below the last, a region must be at least half as large as in training.
-CLEARLY_UPRIGHT, DOUBTFUL, IMPLAUSIBLE = 0.85, 0.6, 0.35
+# Levels of the evidence's confidence. The last is times the region's size, as a share of the least in training.
+CLEARLY_UPRIGHT, DOUBTFUL, IMPLAUSIBLE = 0.85, 0.6, 0.3
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Fitter:
     def __init__(self, part: Part, scan: Image, pose: Array, anchors: Anchors, solver: str | None) -> None:
         self.part, self.pose, self.solver = part, pose, solver
         self.anchors = anchors.moved(pose)
+        assert part.appearance is not None
         self.evidence: Evidence = part.appearance.examine(Pyramid(scan.moved(pose)))
 
     def search(
@@ -75,10 +76,8 @@ class Fitter:
         region = cast(Region, self.part.region)
         mesh = unfold(Mesh(landmarks, region.cells))
         field = with_topology(cast(RegionEvidence, self.evidence).narrow_band(mesh), mesh, region, landmarks[:0])
-        if (
-            self.evidence.confidence < IMPLAUSIBLE
-            and masks.size(field.with_array(field.array > 0)) < region.sizes[0] / 2
-        ):
+        size = masks.size(field.with_array(field.array > 0)) / region.sizes[0]
+        if self.evidence.confidence * min(size, 1.5) < IMPLAUSIBLE and self.evidence.confidence < CLEARLY_UPRIGHT:
             raise NotFoundError
         return RegionState(mesh, field, Anchors())
 

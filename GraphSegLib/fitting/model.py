@@ -9,6 +9,7 @@ from ..appearance.profiles import Profiles
 from ..appearance.votes import Votes
 from ..geometry.image import Array
 from ..geometry.pose import Freedom
+from ..loci.locator import Locator
 from ..shape.edges import ShapeModel
 
 
@@ -72,7 +73,7 @@ class Part:
     shape: ShapeModel
     grey: GreyScale
     spacing: Array
-    appearance: LearnedRegion | Votes | Profiles
+    appearance: LearnedRegion | Votes | Profiles | None
     levels: tuple[Level, ...]
     freedom: Freedom
     turns: Array
@@ -93,6 +94,8 @@ class Anatomy:
     parts: tuple[Part, ...]
     frame: float | None
     card: dict[str, Any]
+    locator: Locator | None = None
+    """In a shape-loci template this does the fitting, and the parts, which have no appearance, only describe it."""
 
     @property
     def ndim(self) -> int:

@@ -201,15 +201,15 @@ def _overlapping_labels(examples: Sequence[Example], labels: Sequence[int]) -> l
     ]
 
 
-def check_examples(examples: Sequence[Example], structures: Mapping[int, str]) -> None:
+def check_examples(examples: Sequence[Example], structures: Mapping[int, str], least: int = MIN_CASES) -> None:
     """Refuse, before any long work, a set that cannot give a model."""
     counts = {f"The structure {name!r}": sum(label in e.masks for e in examples) for label, name in structures.items()}
     for name in dict.fromkeys(name for e in examples for name in (*e.drawing.points, *e.drawing.curves)):
         counts[f"The landmark {name!r}"] = sum(name in e.drawing.points or name in e.drawing.curves for e in examples)
     problems = [
-        f"{what} is marked in only {count} of the {len(examples)} training cases; it needs at least {MIN_CASES}."
+        f"{what} is marked in only {count} of the {len(examples)} training cases; it needs at least {least}."
         for what, count in counts.items()
-        if count < MIN_CASES
+        if count < least
     ]
     if problems:
         raise GraphSegError("\n".join(problems))

@@ -58,7 +58,7 @@ def abdomen():
         label=labels,
         variants="hierarchical",
         folds=2,
-        effort=0.5,
+        effort=0.3,
     )
     return _dice_rows("hierarchical", evaluation)
 

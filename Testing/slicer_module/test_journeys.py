@@ -205,3 +205,46 @@ def test_save_close_reload_and_go_on(host, volume, phantom, model_file, tmp_path
     host.click(panel.buttons["Undo"])
     host.wait()
     assert result.measurements[0]["volume_ml"] == pytest.approx(measured[0]["volume_ml"], rel=1e-3)
+
+
+def test_a_template_from_one_click_becomes_a_training_label(host, volume, phantom, tmp_path):
+    panel, middle = host.tabs.loci, ras(phantom.points["neighbour"])
+    host.red.node.JumpSliceByOffsetting(*middle)
+    host.open_tab("Loci")
+    host.click(panel.buttons["New template"])
+    panel.width.value = 40.0
+    host.click(panel.buttons["Click a figure"])
+    host.click_at(host.red, middle)
+    editor = panel.editor
+    assert len(editor.template.figures) == 1, panel.status.text
+
+    def site(name):
+        return slicer.util.arrayFromMarkupsControlPoints(editor.sites)[editor.template.names.index(f"figure 1-{name}")]
+
+    start, links = site("a6"), len(editor.template.links)
+    host.drag(host.red, start, start + np.array([0, 6, 0]))
+    assert editor.template.points[editor.template.names.index("figure 1-a6")] == pytest.approx(
+        -start[:2] - [0, 6], abs=1
+    )
+    host.click(panel.buttons["Undo"])
+    host.click(panel.buttons["Link by clicking"])
+    for name in "start", "end":
+        host.click_at(host.red, site(name))
+    host.click(panel.buttons["Insert"])
+    assert len(editor.template.links) == links + 6
+
+    dialog_answers.append(tmp_path / "neighbour.gsm")
+    host.click(panel.buttons["Save..."])
+    host.click(panel.buttons["Fit from library"])
+    host.wait()
+    host.screenshot("loci")
+    (result,) = host.logic.results()
+    truth = np.count_nonzero(phantom.labels.array == 2) * phantom.image.grid.voxel_size / 1000
+    assert result.measurements[0]["volume_ml"] == pytest.approx(truth, rel=0.3)
+    assert result.one("strain").GetPolyData().GetNumberOfLines() == links + 6
+    assert result.one("posterior").GetNumberOfPlotSeriesNodes() == 1
+    annotator = host.logic.openDataset(tmp_path / "set")
+    annotator.addVolume(volume)
+    annotator.takeSegment(result.segmentation, "structure")
+    annotator.accept()
+    assert annotator.workspace.cases() == {"case-001": "accepted"}

@@ -12,10 +12,13 @@ import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
-from support.datasets import dice
+from host.pythonqt import dialog_answers
+from support.datasets import dice, write_image, write_radiographs
 
 from GraphSegLib import GraphSegError
+from GraphSegLib.evaluation import radiographs
 from GraphSegLib.geometry.filters import resample, to_sitk
+from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.io.labels import read_segments
 from GraphSegLib.io.markups import read_drawing
 
@@ -271,3 +274,31 @@ def test_the_self_test_the_demo_button_and_the_console_examples(host, tmp_path, 
     assert names["job"].value.measurements
     assert (tmp_path / "organ.gsm").exists()
     names["logic"].close()
+
+
+def test_pairs_batches_and_measurements_run_from_the_module(host, volume, phantom, model_file, tmp_path):
+    from GraphSegSlicer.scene.volumes import addVolume
+
+    later = addVolume(host.scene, phantom.image.moved(np.diag([0.95, 1, 1, 1])), "later")
+    results, (change,) = host.logic.segmentPair(volume, later, model_file)
+    assert [each.volume for each in results] == [volume, later]
+    assert change["change_percent"] == pytest.approx(-5, abs=1.5)
+
+    write_image(phantom.image, tmp_path / "in/a.nrrd")
+    (tmp_path / "in/b.nrrd").write_text("oops")
+    host.tabs.models.use(model_file)
+    dialog_answers.extend([tmp_path / "in", tmp_path / "out"])
+    host.tabs.segment.attempt(host.tabs.segment._batch)
+    host.wait()
+    assert host.tabs.segment.status.text.startswith("1 done, 0 to review, 1 failed")
+
+    chests = write_radiographs(tmp_path / "chests", "chest", range(4))
+    model = host.logic.train(chests, tmp_path / "lungs.gsm", label=["right lung", "left lung"], appearance="profiles")
+    image = radiographs.chest(0).image
+    result = host.logic.segment(
+        addVolume(host.scene, Scan.of("", image).in_space(image), "chest"), model, solver="dual"
+    )
+    ratio = host.logic.measure(result, "cardiothoracic-ratio")
+    right, left, thorax = (line.GetLineLengthWorld() for line in result.many("lines"))
+    assert ratio == pytest.approx((right + left) / thorax)
+    assert 0.3 < ratio < 0.6

@@ -113,7 +113,9 @@ class AnnotatePanel(Panel):
 
     def _buildGraph(self) -> None:
         form = self.section("Graph (optional: without edges, one is learned)")
-        join = self._caseButton("Join by clicking", "Click two landmarks to join or part them.", self._toggleJoining)
+        join = self._caseButton(
+            "Join by clicking", "Click two landmarks to join or part them.", lambda: self.annotator.joiner.toggle()
+        )
         join.checkable = True
         undo = self._caseButton(
             "Undo",
@@ -227,7 +229,7 @@ class AnnotatePanel(Panel):
             setItems(end, names)
         setItems(self.segment, [each.GetName() for each in segments.segmentsOf(source)] if source else [])
         self.buttons["Place landmarks"].checked = case is not None and markups.isPlacing(case.points)
-        self.buttons["Join by clicking"].checked = annotator is not None and annotator.joining
+        self.buttons["Join by clicking"].checked = annotator is not None and annotator.joiner.active
         self.buttons["Accept"].checked = case is not None and states.get(case.name) == "accepted"
         self.guide.text = ""
         if annotator is not None and case is not None:
@@ -235,8 +237,8 @@ class AnnotatePanel(Panel):
             self.cases.selectRow(list(states).index(case.name) if case.name in states else -1)
             following = annotator.nextPoint()
             self.guide.text = f"Next: {following}" if following else "Each click adds a new landmark."
-            if annotator.firstClicked:
-                self.guide.text = f"Join {annotator.firstClicked} to..."
+            if annotator.joiner.first:
+                self.guide.text = f"Join {annotator.joiner.first} to..."
             self._stopAtLastPoint(following)
 
     def _stopAtLastPoint(self, following: str | None) -> None:
@@ -261,12 +263,8 @@ class AnnotatePanel(Panel):
         self.annotator.accept(self.annotator.workspace.cases()[self.case.name] != "accepted")
 
     def _togglePlacing(self) -> None:
-        self.annotator.joining, self._guided = False, self.annotator.nextPoint() is not None
+        self.annotator.joiner.active, self._guided = False, self.annotator.nextPoint() is not None
         markups.stopPlacing() if markups.isPlacing(self.case.points) else markups.startPlacing(self.case.points)
-
-    def _toggleJoining(self) -> None:
-        markups.stopPlacing()
-        self.annotator.joining, self.annotator.firstClicked = not self.annotator.joining, None
 
     def _delete(self) -> None:
         if confirm("Delete the selected landmark, and its edges, from every case?"):

@@ -1,4 +1,4 @@
-"""The module's three tabs, kept in step with the scene."""
+"""The module's tabs, kept in step with the scene."""
 
 import qt
 import slicer
@@ -6,6 +6,7 @@ import slicer
 from ..logic import Logic
 from ..scene.nodes import Observers, nodesOfClass
 from .annotate import AnnotatePanel
+from .loci import LociPanel
 from .models import ModelChoice
 from .segment import SegmentPanel
 from .train import TrainPanel
@@ -16,7 +17,8 @@ class Tabs:
         self.logic, self.models = logic, ModelChoice()
         self.segment, self.annotate = SegmentPanel(logic, self.models), AnnotatePanel(logic, self.models)
         self.train = TrainPanel(logic, self.models)
-        self._panels = {"Segment": self.segment, "Annotate": self.annotate, "Train": self.train}
+        self.loci = LociPanel(logic)
+        self._panels = {"Segment": self.segment, "Annotate": self.annotate, "Train": self.train, "Loci": self.loci}
         self.widget = qt.QTabWidget()
         for title, panel in self._panels.items():
             self.widget.addTab(panel.widget, title)

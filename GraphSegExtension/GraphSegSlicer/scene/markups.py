@@ -1,6 +1,6 @@
 """Between markups nodes and LPS points."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import slicer
 from GraphSegLib.correspondence.from_curves import Curve
 from GraphSegLib.geometry.image import Array
 
-from .nodes import Node, Record, flipped
+from .nodes import Node, Observers, Record, flipped
 
 
 def position(node: Node, index: int) -> Array | None:
@@ -58,6 +58,32 @@ def setCurves(record: Record, curves: Mapping[str, Curve], editable: bool) -> No
             node.GetDisplayNode().SetGlyphScale(1.5 if editable else 0.7)
             node.GetDisplayNode().SetSelectedColor(1.0, 0.85, 0.2)
             slicer.util.updateMarkupsControlPointsFromArray(node, flipped(curve.points))
+
+
+class Joiner:
+    """While `active`, clicking two control points of a node passes their keys to `join`."""
+
+    def __init__(self, join: Callable[[str, str], None], changed: Callable[[], None]) -> None:
+        self.active, self._join, self._changed = False, join, changed
+        self.first: str | None = None
+
+    def toggle(self) -> None:
+        stopPlacing()
+        self.active, self.first = not self.active, None
+
+    def watch(self, node: Node, observers: Observers) -> None:
+        self.first = None
+        observers.add(
+            node.GetDisplayNode(), slicer.vtkMRMLMarkupsDisplayNode.JumpToPointEvent, lambda: self._clicked(node)
+        )
+
+    def _clicked(self, node: Node) -> None:
+        if self.active and (index := node.GetDisplayNode().GetActiveControlPoint()) >= 0:
+            first, key = self.first, node.GetNthControlPointDescription(index)
+            self.first = key if first is None else None
+            if first is not None and first != key:
+                self._join(first, key)
+            self._changed()
 
 
 def startPlacing(node: Node, persistent: bool = True) -> None:

@@ -23,22 +23,19 @@ def setRows(node: Node, rows: Sequence[Mapping[str, Any]]) -> None:
         node.SetLocked(True)
 
 
-def addBarChart(scene: Any, rows: Sequence[Mapping[str, Any]], measure: str) -> Node:
-    """Return a chart of one measure by case, with a series for each structure."""
-    chart = addNode(scene, "vtkMRMLPlotChartNode", "Cross-validation plot")
-    chart.SetXAxisTitle("case")
-    chart.SetYAxisTitle(measure.replace("_", " "))
-    cases: dict[str, dict[str, Any]] = {}
-    for row in rows:
-        if measure in row:
-            cases.setdefault(row["case"], {"case": row["case"]})[f"{row['structure']} {measure}"] = row[measure]
-    setRows(table := addNode(scene, "vtkMRMLTableNode", "Cross-validation plot data"), list(cases.values()))
+def addChart(scene: Any, name: str, rows: Sequence[Mapping[str, Any]], measure: str, bars: bool) -> Node:
+    """Show a chart with a series for each column but the first, which labels the rows."""
+    chart, across = addNode(scene, "vtkMRMLPlotChartNode", f"{name} plot"), next(iter(rows[0]))
+    chart.SetXAxisTitle(across)
+    chart.SetYAxisTitle(measure)
+    setRows(table := addNode(scene, "vtkMRMLTableNode", f"{name} plot data"), rows)
     for number in range(1, table.GetNumberOfColumns()):
         series = addNode(scene, "vtkMRMLPlotSeriesNode", table.GetColumnName(number))
         series.SetAndObserveTableNodeID(table.GetID())
-        series.SetPlotType(series.PlotTypeBar)
-        series.SetLabelColumnName("case")
+        series.SetPlotType(series.PlotTypeBar if bars else series.PlotTypeLine)
+        series.SetLabelColumnName(across)
         series.SetYColumnName(table.GetColumnName(number))
         series.SetUniqueColor()
         chart.AddAndObservePlotSeriesNodeID(series.GetID())
+    slicer.modules.plots.logic().ShowChartInLayout(chart)
     return chart

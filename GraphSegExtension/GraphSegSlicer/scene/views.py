@@ -33,3 +33,9 @@ def lookAt(scene: Any, points: Array, slices: bool = True) -> None:
         camera.SetFocalPoint(*centre)
         camera.SetPosition(*(centre + away / np.linalg.norm(away) * max(2 * size, 50)))
         camera.ResetClippingRange()
+
+
+def sliceCentre(scene: Any) -> list[float]:
+    """Return the RAS point in the middle of the red view."""
+    matrix = scene.GetNodeByID("vtkMRMLSliceNodeRed").GetSliceToRAS()
+    return [matrix.GetElement(axis, 3) for axis in range(3)]

@@ -17,10 +17,12 @@ from GraphSegLib.geometry.image import Array, Grid, Image
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.io.files import visible
 from GraphSegLib.io.images import grey_scan, read_scan
+from GraphSegLib.loci.optimiser import LociFit
 from GraphSegLib.progress import Progress
 from GraphSegLib.review import review_notes
 from GraphSegLib.segmenting import PinsLike, Session
 from GraphSegLib.structure import CURVE_LEVELS, Structure
+from GraphSegLib.templates import Slices, TemplateFit
 from GraphSegLib.training import open_dataset
 
 from .messages import Findings, GraphView, Outline
@@ -89,6 +91,17 @@ class Jobs:
         structures = [Structure.from_mask(name, label, scan.from_space(mask), scan) for name, label, mask in masks]
         curves = {name: curve for each in structures for name, curve in each.outlines(levels).items()}
         return Findings(scan.in_space(scan.image).grid, [_outline(each, None, None) for each in structures], curves)
+
+    def fitTemplate(
+        self, volume: dict[str, Any] | None, model: gs.Model, at: Array | None
+    ) -> tuple[Findings, LociFit, Array]:
+        """Return the findings, the fit on the first slice, and its sites in 3D."""
+        scan = self._take(volume)
+        session = Session(scan, model, start_slice=None if at is None else Slices(scan).number_at(at))
+        fit = session.fit
+        assert isinstance(fit, TemplateFit)
+        first = fit.fits[fit.start]
+        return _findings(session.result(), CURVE_LEVELS), first, fit.slices[fit.start].to_lps(first.template.points)
 
     def measureLines(self, volume: dict[str, Any] | None, kind: str, curves: list[Curve]) -> Measurement:
         return measure_curves(kind, curves, self._take(volume))

@@ -1,0 +1,65 @@
+"""An image's scale-normalised derivatives at any position and scale (Eq. 9)."""
+
+import numpy as np
+
+from ..geometry.filters import resample, smooth
+from ..geometry.image import Array, Image
+
+LEVELS_PER_OCTAVE = 3
+SAMPLES_PER_SIGMA = 3.0
+# Derivative orders by array axis, [y, x]: Lx, Ly, Lxx, Lxy, Lyy, L.
+ORDERS = ((0, 1), (1, 0), (0, 2), (1, 1), (2, 0), (0, 0))
+
+
+class ScaleSpace:
+    """Levels from `finest` to `coarsest` sigma in mm, each sampled only as finely as it needs."""
+
+    def __init__(self, image: Image, finest: float, coarsest: float) -> None:
+        count = max(int(np.ceil(LEVELS_PER_OCTAVE * np.log2(coarsest / finest))), 1) + 1
+        self.sigmas = finest * 2 ** (np.arange(count) / LEVELS_PER_OCTAVE)
+        self.grid, self._origin = image.grid, image.grid.bounds[0]
+        pixel, blur = float(image.grid.spacing.min()), 0.0
+        tables, self._steps, self._shapes = [], np.zeros(count), np.zeros((count, 2), int)
+        for level, sigma in enumerate(self.sigmas):
+            step = max(sigma / SAMPLES_PER_SIGMA, min(pixel, sigma))
+            # Part of the blur comes before resampling, against aliasing.
+            before = np.sqrt(max(step**2 - blur**2, 0)) * (step > 1.2 * pixel)
+            grid, blur = self.grid.respaced(step), float(np.hypot(blur, before))
+            image = Image(
+                resample(image.with_array(smooth(image.array, before / image.grid.spacing)), grid), grid.affine
+            )
+            rest, centred = np.sqrt(sigma**2 - blur**2) / step, image.array - image.array.mean()
+            table = [smooth(centred, rest, order) * np.float32((sigma / step) ** sum(order)) for order in ORDERS]
+            table[-1] += image.array.mean()
+            tables.append(np.stack(table, -1).reshape(-1, len(ORDERS)))
+            self._steps[level], self._shapes[level] = step, grid.shape
+        self._starts = np.cumsum([0, *map(len, tables)])
+        self._table = np.concatenate(tables)
+
+    def _on_level(self, points: Array, level: Array) -> Array:
+        height, width = self._shapes[level, 0], self._shapes[level, 1]
+        x = np.clip((points[..., 0] - self._origin[0]) / self._steps[level], 0, width - 1.001)
+        y = np.clip((points[..., 1] - self._origin[1]) / self._steps[level], 0, height - 1.001)
+        column, row = x.astype(np.intp), y.astype(np.intp)
+        across, down = (x - column).astype(np.float32)[..., None], (y - row).astype(np.float32)[..., None]
+        corner = self._starts[level] + row * width + column
+        a, b, c, d = (self._table.take(corner + step, 0, mode="clip") for step in (0, 1, width, width + 1))
+        upper = a + across * (b - a)
+        return upper + down * (c + across * (d - c) - upper)
+
+    def at(self, points: Array, sigmas: Array) -> Array:
+        """Return sigma Lx, sigma Ly, sigma^2 Lxx, sigma^2 Lxy, sigma^2 Lyy and L at (..., 2) points."""
+        place = np.clip(LEVELS_PER_OCTAVE * np.log2(sigmas / self.sigmas[0]), 0, len(self.sigmas) - 1.001)
+        level = np.broadcast_to(place.astype(np.intp), points.shape[:-1])
+        finer = self._on_level(points, level)
+        return finer + (place - level).astype(np.float32)[..., None] * (self._on_level(points, level + 1) - finer)
+
+    def medialness(self, points: Array, sigmas: Array) -> tuple[Array, Array]:
+        """Return Eq. 8, positive in a bright figure and negative in a dark one, and the angle across the figure."""
+        xx, xy, yy = np.moveaxis(self.at(points, sigmas)[..., 2:5], -1, 0)
+        sign = np.where(xx + yy < 0, -1, 1)
+        return -((xx + yy) / 2 + sign * np.hypot((xx - yy) / 2, xy)), np.arctan2(2 * sign * xy, sign * (xx - yy)) / 2
+
+    def boundariness(self, points: Array, sigmas: Array, outward: Array) -> Array:
+        """Return Eq. 10 along the unit vectors `outward`, positive at the edge of a bright figure."""
+        return -(self.at(points, sigmas)[..., :2] * outward).sum(-1)
