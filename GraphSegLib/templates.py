@@ -74,7 +74,7 @@ def grey_around(points: Sequence[Array], images: Sequence[Image]) -> GreyScale:
 def template_model(
     templates: Sequence[Template], images: Sequence[Image], names: Mapping[int, str] | None = None
 ) -> Model:
-    """Return the model of templates, with the same figures, on their 2D images. `names` name the structures by label."""
+    """Return the model of templates, with the same figures, on their 2D images. `names` are by label."""
     if not templates[0].figures or not templates[0].borders():
         raise GraphSegError(
             "The template outlines nothing; add a figure, or choose a boundary across its guiding figures."
@@ -147,7 +147,7 @@ def train_template(examples: Sequence[Example], structures: Mapping[int, str]) -
         ]
         if lacking := [structures[label] for label, cut in cuts.items() if not cut.array.any()]:
             raise GraphSegError(
-                f"In {example.name}, the slice that shows most lacks {lacking[0]!r}; make a template for each structure."
+                f"In {example.name}, the fullest slice lacks {lacking[0]!r}; make a template for each structure."
             )
         made.append((figures, slices[number].image))
     usual = mode(tuple(figure.name for figure in figures) for figures, _ in made)

@@ -40,7 +40,7 @@ class GreyScale:
         low, high = self.window or np.percentile(thinned(image.array), self.percentiles)
         whole_numbers = image.array.dtype.kind == "i" and max(abs(low), abs(high)) < np.iinfo(image.array.dtype).max
         limits = (round(low), round(high)) if whole_numbers else (np.float32(low), np.float32(high))
-        small = shrink(image.with_array(np.clip(image.array, *limits)), spacing)
+        small = shrink(image, spacing, limits)
         values = small.array
         values -= np.float32(low)
         values /= np.float32(high - low or 1)

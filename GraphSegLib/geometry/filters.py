@@ -1,13 +1,17 @@
 """Smoothing, resampling and sampling of images."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from ..progress import threaded
 from .image import Array, Grid, Image, affine_from
+
+SLAB_VOXELS = 2**19
 
 
 def to_sitk(image: Image) -> sitk.Image:
@@ -95,21 +99,27 @@ def resample(image: Image, grid: Grid, warp: Warp | None = None) -> Array:
     return sitk.GetArrayFromImage(sitk.Resample(source, reference, bend, useNearestNeighborExtrapolator=True))
 
 
-def shrink(image: Image, spacing: ArrayLike) -> Image:
-    """Average whole blocks of a [z, y, x] image's voxels, to float32 voxels of up to about `spacing` (x, y, z)."""
+def shrink(image: Image, spacing: ArrayLike, limits: tuple[Any, Any] | None = None) -> Image:
+    """Average whole blocks of a [z, y, x] image's voxels, clipped to `limits`, to up to about `spacing` (x, y, z)."""
     wanted = np.broadcast_to(spacing, image.ndim)[::-1] / image.grid.spacing
     factors = np.clip(np.floor(wanted + 0.25), 1, image.array.shape).astype(int)
-    array = image.array
-    for axis, factor in enumerate(factors):
-        if factor > 1:
-            rows = np.moveaxis(array, axis, 0)
-            end = len(rows) // factor * factor
-            total = rows[0:end:factor].astype(np.float32)
+    small = np.empty(np.array(image.array.shape) // factors, np.float32)
+    # Slabs that fit the processor's cache are several times quicker than the whole scan at once.
+    thickness = max(SLAB_VOXELS * len(small) // image.array.size, 1)
+
+    def fill(start: int) -> None:
+        slab = image.array[start * factors[0] : min(start + thickness, len(small)) * factors[0]]
+        slab = slab if limits is None else np.clip(slab, *limits)
+        for axis in np.flatnonzero(factors > 1):
+            rows, factor = np.moveaxis(slab, axis, 0), factors[axis]
+            total = rows[0 : len(rows) // factor * factor : factor].astype(np.float32)
             for first in range(1, factor):
-                total += rows[first:end:factor]
-            array = np.moveaxis(total, 0, axis)
-    array = np.divide(array, np.float32(factors.prod()), dtype=np.float32, order="C")
-    return Image(array, image.affine @ affine_from(np.diag(factors), (factors - 1) / 2))
+                total += rows[first : len(rows) // factor * factor : factor]
+            slab = np.moveaxis(total, 0, axis)
+        np.divide(slab, np.float32(factors.prod()), out=small[start : start + thickness], dtype=np.float32)
+
+    list(threaded(fill, range(0, len(small), thickness)))
+    return Image(small, image.affine @ affine_from(np.diag(factors), (factors - 1) / 2))
 
 
 def sample(image: Image, points: Array) -> Array:

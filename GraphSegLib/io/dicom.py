@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from ..errors import GraphSegError
 from ..geometry.filters import from_sitk, sitk_affine
 from ..geometry.image import Array, Image
+from ..progress import threaded
 from . import itk
 
 MODALITY = "0008|0060"
@@ -145,9 +146,7 @@ def read_folder(folder: Path, series: int | None = None) -> tuple[Image, str]:
             return sitk.GetArrayFromImage(sitk.ReadImage(str(each.path), imageIO="GDCMImageIO"))[0]
 
     # Slices are read singly because each may have its own rescale, and so its own pixel type.
-    array = _regular(
-        folder, np.stack([read_slice(each) for each in slices]), np.array([each.height for each in slices])
-    )
+    array = _regular(folder, np.stack(list(threaded(read_slice, slices))), np.array([each.height for each in slices]))
     affine = first.affine.copy()
     # Under gantry tilt this step is not the slices' normal; the sheared grid is kept as it is.
     affine[:3, 0] = (slices[-1].affine[:3, 3] - first.affine[:3, 3]) / (len(array) - 1)

@@ -12,6 +12,7 @@ from ..errors import GraphSegError
 from ..geometry.filters import from_sitk
 from ..geometry.image import Image
 from ..geometry.scan import Scan
+from ..progress import threaded
 from . import dicom, itk
 from .files import PathLike, case_name
 
@@ -65,6 +66,11 @@ def read_scan(source: ScanLike, series: int | None = None) -> Scan:
     return grey_scan(case_name(path), stored, modality, path)
 
 
+def _file_digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def content_digest(path: Path) -> str:
     """Return a hash of the bytes of a file, with its detached voxel data, or of a folder's files."""
     files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
@@ -75,9 +81,8 @@ def content_digest(path: Path) -> str:
                 r"^(?:ElementDataFile *=|data ?file:) *(.+)", path.read_text("utf-8", "replace"), re.MULTILINE
             )
             files += [path.parent / data[1].strip()] if data and (path.parent / data[1].strip()).is_file() else []
-        for name in files:
-            with name.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+        for each in threaded(_file_digest, files):
+            digest.update(each)
     except OSError as error:
         raise GraphSegError(f"{error.filename or path} could not be read: {error.strerror}.") from error
     return digest.hexdigest()

@@ -23,7 +23,7 @@ MAX_STEPS = 300
 def _summit(
     space: ScaleSpace, point: Array, sigma: float, sign: float, reach: float
 ) -> tuple[Array, float, float, Array, bool]:
-    """Return the best site across the figure and over scale, its medialness, the direction across, and if it is a ridge."""
+    """Return the best site across the figure and over scale, its medialness, its normal, and if it is a ridge."""
     angle = float(space.medialness(point, np.array(sigma))[1])
     moves = lattice(*[np.linspace(-reach, reach, 15)] * 2)
     points, sigmas = point + moves[:, :1] * sigma * [np.cos(angle), np.sin(angle)], sigma * np.exp(0.8 * moves[:, 1])

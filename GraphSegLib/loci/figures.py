@@ -33,7 +33,7 @@ def figure_from_outline(name: str, outline: Array, count: int = SITES) -> Figure
     for _ in range(4):
         pair = [curves.points_at(side, False, at) for side, at in zip(sides, along, strict=True)]
         axis = curves.evenly(np.vstack([points[0], (pair[0] + pair[1]) / 2, points[last]]), False, count + 2)[1:-1]
-        # Halfway between even steps and the nearest points: the first keeps round ends sampled, the second sites opposite.
+        # Even steps keep round ends sampled, and the nearest points keep a pair opposite; go halfway.
         along = [
             (shares * n + np.sort(curves.project(side, False, axis)[0])) / 2
             for side, n in zip(sides, lengths, strict=True)

@@ -22,7 +22,7 @@ ITERATIONS = 10
 
 @dataclass(frozen=True)
 class LociFit:
-    """The deformed template, the posterior by iteration, and each link's strain: high where it is abnormally deformed."""
+    """The deformed template, the posterior by iteration, and each link's strain: high where it is abnormal."""
 
     template: Template
     posteriors: list[float]

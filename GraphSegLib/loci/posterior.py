@@ -121,7 +121,7 @@ class Posterior:
         return float(self.matches(points, widths, self.every).sum() / (self._weights * trained).sum())
 
     def reference(self, points: Array, widths: Array) -> Array:
-        """Return the model's links, turned, scaled and widened with each figure, which makes the prior invariant to those."""
+        """Return the model's links, turned, scaled and widened with each figure, so that the prior ignores those."""
         template = self.template
         posed, scaled = template.points.copy(), template.widths.copy()
         for span in template.spans:

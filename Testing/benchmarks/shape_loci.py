@@ -208,7 +208,7 @@ def external_liver(mask):
 
 
 def abdomen_hierarchy(image, kidneys, aorta):
-    """The abdomen, with the kidneys and the vertebra as children, and the cord in the vertebra. Both are thresholded."""
+    """The abdomen, with the kidneys and the vertebra as children, and the cord in the vertebra."""
     places = image.grid.to_world(np.moveaxis(np.indices(image.array.shape), 0, -1))
     body = places[
         masks.largest_parts(ndimage.binary_opening(ndimage.gaussian_filter(image.array, 2) > -119, iterations=4), 1)
