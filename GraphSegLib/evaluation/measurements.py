@@ -13,6 +13,8 @@ from ..geometry.image import Array
 from ..geometry.scan import Scan
 
 POINTS = 400
+CORNER_BELOW = 0.65
+HEART_HEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,10 @@ def _heart_border(lung: Array) -> Array:
     into, out_of = inner[arm:-arm] - inner[: -2 * arm], inner[2 * arm :] - inner[arm:-arm]
     headings = [np.arctan2(-step[:, 0], step[:, 1]) for step in (into, out_of)]
     height = np.ptp(lung[:, 1])
-    low = inner[arm:-arm, 1] > lung[0, 1] + 0.55 * height
+    low = inner[arm:-arm, 1] > lung[0, 1] + CORNER_BELOW * height
     corner = arm + int(np.where(low, headings[1] - headings[0] + 0.3 * np.minimum(headings[1], 1.5), -np.inf).argmax())
     heart = inner[: corner + 1]
-    heart = heart[heart[:, 1] > heart[-1, 1] - 0.3 * height]
+    heart = heart[heart[:, 1] > heart[-1, 1] - HEART_HEIGHT * height]
     return heart[heart[:, 0].argmin()]
 
 

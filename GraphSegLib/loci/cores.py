@@ -52,21 +52,27 @@ def track_core(space: ScaleSpace, click: Array, sigma: float) -> tuple[Array, Ar
         raise GraphSegError(
             "There is no core at this click; click the middle of a bright or dark figure, with its rough width."
         )
+
+    def inside(point: Array, scale: float) -> bool:
+        # At the core's own scale a narrow gap to a neighbour is invisible, so look more finely too.
+        greys = space.at(np.array([start, point]), np.array([width, scale]) / 4)[:, 5]
+        return bool(space.grid.contains(point) and sign * (greys[0] - greys[1]) < 0.8 * strength)
+
     halves = []
     for heading in across[::-1] * [1, -1], across[::-1] * [-1, 1]:
         sites, best = [(start, width)], strength
         while len(sites) < MAX_STEPS:
             point, scale, value, normal, _ = _summit(
-                space, sites[-1][0] + 0.4 * sites[-1][1] * heading, sites[-1][1], sign, 0.12
+                space, sites[-1][0] + 0.25 * sites[-1][1] * heading, sites[-1][1], sign, 0.12
             )
             onward, best = normal[::-1] * [1, -1], max(best, value)
-            returned = len(sites) > 8 and np.linalg.norm(point - start) < 0.5 * scale
+            returned = len(sites) > 12 and np.linalg.norm(point - start) < 0.5 * scale
             if (
                 value < FADED * best
                 or abs(onward @ heading) < 0.85
                 or scale > 2 * width
                 or returned
-                or not space.grid.contains(point)
+                or not inside(point, scale)
             ):
                 break
             heading = onward * np.sign(onward @ heading)
