@@ -4,7 +4,7 @@ from .fitting.fit import DOUBTFUL
 from .result import Result
 
 # How far beyond the smallest and the largest training case a structure's size is still plausible.
-SIZE_MARGIN = 1.6
+SIZE_MARGIN = 1.4
 
 
 def review_notes(result: Result) -> list[str]:

@@ -115,20 +115,29 @@ def find_turn(template: Mesh, target: Target) -> Array:
     others = target.points[:: len(target.points) // 300 + 1]
     centred = (points - points.mean(0)) * np.sqrt(others.var(0).sum() / points.var(0).sum())
 
-    def settle(turn: Array) -> tuple[float, Array]:
+    def settle(turn: Array, level: bool = False) -> tuple[float, Array]:
         pose = affine_from(turn, others.mean(0))
         for _ in range(8):
             moved = transform(pose, centred)
             (there, forward), (back, backward) = tree.query(moved), KDTree(moved).query(others)
             pairs = np.vstack([centred, centred[backward]]), np.vstack([target.points[forward], others])
             pose = fit_pose(*pairs, "similarity")
-        # A near-symmetric shape fits as well upside down; the upright reading is then the likelier.
-        handicap = float(np.interp(turn_angle(pose[:-1, :-1]), [0, 0.8, np.pi], [1, 1.8, 2.1]))
-        return handicap * (there.mean() + back.mean()), pose[:-1, :-1] / abs(np.linalg.det(pose[:-1, :-1])) ** (
-            1 / ndim
-        )
+            if level:
+                pose[:3, :3] = np.cbrt(np.linalg.det(pose[:3, :3])) * affine_from(nearest_rotation(pose[:2, :2]))
+        return there.mean() + back.mean(), pose[:-1, :-1] / abs(np.linalg.det(pose[:-1, :-1])) ** (1 / ndim)
 
-    return min(map(settle, turns), key=lambda outcome: outcome[0])[1]
+    def handicapped(outcome: tuple[float, Array]) -> float:
+        # A near-symmetric shape fits as well upside down; the upright reading is then the likelier.
+        return outcome[0] * float(np.interp(turn_angle(outcome[1]), [0, 0.8, np.pi], [1, 1.8, 2.1]))
+
+    misfit, best = min(map(settle, turns), key=handicapped)
+    if ndim == 2 or turn_angle(best) < np.pi / 4:
+        return best
+    # Patients turn about their own long axis; a tilted reading must fit clearly better than that.
+    angles = np.linspace(0, 2 * np.pi, 8, endpoint=False)
+    starts = [affine_from(np.array([[np.cos(a), -np.sin(a)], [np.sin(a), np.cos(a)]])) for a in angles]
+    level_misfit, level_turn = min((settle(start, level=True) for start in starts), key=lambda outcome: outcome[0])
+    return level_turn if level_misfit < 1.4 * misfit else best
 
 
 def deform(start: Mesh, target: Target, reaches: Sequence[float], anchors: Anchors | None = None) -> Mesh:
