@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from ..appearance.learned_region import mesh_odds
@@ -18,6 +19,8 @@ FADED = 0.5
 """The structure has ended where the likelihood falls to this share of the first slice's."""
 VANISHED, REGROWN = 0.06, 1.35
 """It has also ended where its area is this share of its greatest; or grows so much after it had halved."""
+RIM_SHARE = 0.4
+"""A rim belongs to the structure from this share of its contrast with its surroundings."""
 
 
 def _area(fit: LociFit) -> float:
@@ -69,4 +72,20 @@ def slice_odds(
             if number != first
             else odds[number]
         )
-    return odds
+    return _trimmed(odds, greys, first)
+
+
+def _trimmed(odds: Mapping[int, Array], greys: Mapping[int, Array], first: int) -> dict[int, Array]:
+    """Cut away rims that look like the surroundings: a figure shrinks more slowly than a structure's end does."""
+    inside = odds[first] > 0
+    lower, own, upper = np.percentile(greys[first][inside], [25, 50, 75])
+    around = np.median(greys[first][ndimage.binary_dilation(inside, iterations=3) & ~inside])
+    if abs(own - around) <= upper - lower:
+        return dict(odds)
+    trimmed = {first: odds[first]}
+    for number in odds.keys() - {first}:
+        share = (greys[number] - around) / (own - around)
+        values = np.minimum(odds[number], 10 * (share - RIM_SHARE))
+        holes = ndimage.binary_fill_holes(values > 0) & (values <= 0)
+        trimmed[number] = np.where(holes, odds[number], values).astype(np.float32)
+    return trimmed
