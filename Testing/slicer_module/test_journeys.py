@@ -74,7 +74,7 @@ def add_slice(host, seed):
     from GraphSegSlicer.scene import views, volumes
 
     phantom = make_phantom(seed, 2, 1.0)
-    node = volumes.addVolume(host.scene, Scan.of("", phantom.image).in_space(phantom.image), f"Doe^Jane {seed}")
+    node = volumes.addVolume(host.scene, Scan.of("", phantom.image).in_space(phantom.image), f"Private^Name {seed}")
     views.showVolume(node)
     return node, {name: ras(at) for name, at in phantom.points.items()}
 
@@ -119,7 +119,7 @@ def test_annotate_join_edges_train_and_segment(host, tmp_path):
         host.click(panel.buttons["Accept"])
     edges = [["dome", "L2"], ["dome", "L3"], ["L2", "L5"], ["L4", "L5"]]
     assert json.loads((dataset / "graph.json").read_text())["edges"] == edges
-    assert not any(b"Doe" in path.read_bytes() or "Doe" in path.name for path in dataset.rglob("*.*"))
+    assert not any(b"Private" in path.read_bytes() or "Private" in path.name for path in dataset.rglob("*.*"))
 
     host.drag(host.red, points["spine"], points["spine"] + [10, 0, 0])
     assert (
