@@ -80,7 +80,8 @@ def _widened(field: Image, bounds: Array) -> Image:
 
 def _dragged(mesh: Mesh, vertex: int, drag: Drag, held: Array) -> tuple[Mesh, Array]:
     """Return the mesh with a bump that brings `vertex` to the pin, and the distances from it along the mesh."""
-    lengths = sparse.csr_array((mesh.edge_lengths() + 1e-9, tuple(mesh.edges.T)), shape=(len(mesh.vertices),) * 2)
+    ends = tuple(mesh.edges.T.astype(np.int32))  # SciPy 1.13's dijkstra takes no wider index.
+    lengths = sparse.csr_array((mesh.edge_lengths() + 1e-9, ends), shape=(len(mesh.vertices),) * 2)
     along = csgraph.dijkstra(lengths, directed=False, indices=vertex)
     shares = np.exp(-0.5 * (along / (BUMP_WIDTH * drag.length + 2 * drag.voxel)) ** 2)
     shares[held] = 0
