@@ -60,6 +60,8 @@ def slice_odds(
     odds = {number: border_odds(fit.template, label, plane) for number, fit in fits.items()}
     low, high = np.percentile(greys[first][odds[first] >= min(2, odds[first].max())], [3, 97])
     for number, fit in fits.items():
+        if number == first:
+            continue
         hulls = [
             (points := fit.template.points[sites])[ConvexHull(points, qhull_options="QJ").vertices]
             for own, sites in fit.template.borders()
@@ -67,11 +69,7 @@ def slice_odds(
         ]
         within = np.max([mesh_odds(Mesh(hull, chain(len(hull), True)), plane) for hull in hulls], axis=0)
         alike = np.minimum(greys[number] - low, high - greys[number]) / (0.1 * (high - low) + 0.005) + 1
-        odds[number] = (
-            np.maximum(odds[number], np.minimum(within + 3, alike)).astype(np.float32)
-            if number != first
-            else odds[number]
-        )
+        odds[number] = np.maximum(odds[number], np.minimum(within + 3, alike)).astype(np.float32)
     return _trimmed(odds, greys, first)
 
 
