@@ -18,7 +18,7 @@ from .geometry.image import Array, Grid, Image
 from .geometry.mesh import Mesh
 from .geometry.scan import Scan
 from .loci.figures import figures_from_mask
-from .loci.locator import MIN_QUALITY, Locator, border_odds
+from .loci.locator import MIN_QUALITY, Locator, border_odds, plane_around
 from .loci.optimiser import LociFit
 from .loci.propagation import propagate, slice_odds
 from .loci.template import Template
@@ -82,7 +82,7 @@ def template_model(
     locator = Locator.learn(templates, images, grey_around([each.points[each.is_medial] for each in templates], images))
     template, shapes, parts = locator.template, np.array([each.points for each in templates]), []
     figure_labels = np.repeat([figure.label for figure in template.figures], list(map(len, template.spans)))
-    labels = list(dict.fromkeys(label for label, _ in template.borders()))
+    labels = template.labels
     for label in labels:
         borders = [sites for own, sites in template.borders() if own == label]
         size = sum(abs(Mesh(template.points[sites], chain(len(sites), True)).volume()) for sites in borders)
@@ -166,6 +166,7 @@ class TemplateFit:
     def __init__(self, anatomy: Anatomy, scan: Scan, start: int | None = None) -> None:
         assert anatomy.locator is not None
         self._parts, self._scan, self.slices, locator = anatomy.parts, scan, Slices(scan), anatomy.locator
+        self._locator = locator
         if start is not None and not 0 <= start < len(self.slices):
             raise GraphSegError(
                 f"There is no slice {start}; the scan has {len(self.slices)}, counted from 0 at the feet."
@@ -187,10 +188,9 @@ class TemplateFit:
         self.fits = propagate(locator, images, self.start, attempts[self.start])
 
     def _field(self, label: int) -> Image:
-        points = np.vstack([fit.template.points for fit in self.fits.values()])
         step = float(self.slices[self.start].image.grid.spacing.min()) / (2 if len(self.slices) == 1 else 1)
-        plane = Grid.covering(points.min(0) - 8 * step, points.max(0) + 8 * step, step)
-        odds = slice_odds(self.fits, self._images, self.start, label, plane)
+        plane = plane_around([fit.template for fit in self.fits.values()], label, step)
+        odds = slice_odds(self._locator, self.fits, self._images, self.start, label, plane)
         if self._scan.image.ndim == 2:
             return Image(odds[0], plane.affine)
         stack = [

@@ -55,7 +55,7 @@ def track_core(space: ScaleSpace, click: Array, sigma: float) -> tuple[Array, Ar
 
     def inside(point: Array, scale: float) -> bool:
         # At the core's own scale a narrow gap to a neighbour is invisible, so look more finely too.
-        greys = space.at(np.array([start, point]), np.array([width, scale]) / 4)[:, 5]
+        greys = space.grey(np.array([start, point]), np.array([width, scale]) / 4)
         return bool(space.grid.contains(point) and sign * (greys[0] - greys[1]) < 0.8 * strength)
 
     halves = []

@@ -8,13 +8,15 @@ import numpy as np
 from ..appearance.intensity import GreyScale
 from ..appearance.learned_region import mesh_odds
 from ..geometry import masks
+from ..geometry.filters import resample
 from ..geometry.graph import chain
 from ..geometry.image import Array, Grid, Image, affine_from
 from ..geometry.mesh import Mesh
 from ..geometry.pose import align, radius
 from .optimiser import LociFit, optimise
-from .posterior import Expectations, Posterior, inner_greys, link_vectors, responses
+from .posterior import CONTEXT, Expectations, Posterior, link_vectors, profiles, responses
 from .scale_space import ScaleSpace
+from .shading import Rim, Shading
 from .template import BOUNDARY_SCALE, Template
 
 EDGE_PIXELS = 2.0
@@ -39,25 +41,35 @@ def _body(image: Image) -> Array:
     return np.array(masks.moments(image.with_array(body if body.any() else ~body)))
 
 
-def _measure(template: Template, image: Image, finenesses: Array) -> Array:
-    """Return each site's contrast, the offset within a pixel at which its edge is strongest, and its grey value."""
+def _measure(template: Template, image: Image, finenesses: Array) -> list[Array]:
+    """Return each site's contrast, the offset within a pixel at which its edge is strongest, and its two profiles."""
     space, sites = scale_space(image, template, 0, finenesses), np.arange(len(template.points))
     shifts = np.linspace(-1, 1, 9) * min(image.grid.spacing.max(), float(np.median(template.widths)) / 2)
-    trials = [Expectations(0 * finenesses, np.full(len(sites), each), finenesses, np.ones(0)) for each in shifts]
-    found = np.array([responses(template, space, template.points, template.widths, each, sites) for each in trials])
+    found = np.array(
+        [
+            responses(template, space, template.points, template.widths, finenesses, np.full(len(sites), each), sites)
+            for each in shifts
+        ]
+    )
     best = (found * np.sign(found[len(shifts) // 2])).argmax(0)
-    greys = inner_greys(template, space, template.points, template.widths, trials[0], sites)
-    return np.array([found[best, sites], np.where(template.is_medial, 0, shifts[best]), greys])
+    greys = [
+        profiles(template, space, template.points, zoom * finenesses * template.widths, sites) for zoom in (1, CONTEXT)
+    ]
+    return [found[best, sites], np.where(template.is_medial, 0, shifts[best]), *greys]
 
 
 @dataclass(frozen=True)
 class Locator:
-    """The `template`, what to `expect` at its sites, and the centre and extent of the `body` that it lay in."""
+    """The `template`, what to `expect` at its sites, and the centre and extent of the `body` that it lay in.
+
+    Each structure has one of the `shadings`.
+    """
 
     template: Template
     expect: Expectations
     body: Array
     grey: GreyScale
+    shadings: tuple[Shading, ...]
 
     @classmethod
     def learn(cls, templates: Sequence[Template], images: Sequence[Image], grey: GreyScale) -> "Locator":
@@ -68,21 +80,23 @@ class Locator:
             [np.full(len(span), np.median(templates[0].widths[span])) for span in templates[0].spans]
         )
         finenesses = np.minimum(BOUNDARY_SCALE, EDGE_PIXELS * images[0].grid.spacing.mean() / usual)
-        contrasts, offsets, greys = np.mean(
-            [_measure(*pair, finenesses) for pair in zip(templates, images, strict=True)], axis=0
-        )
+        measured = [_measure(*pair, finenesses) for pair in zip(templates, images, strict=True)]
+        contrasts, offsets, greys, context = (np.mean(each, axis=0) for each in zip(*measured, strict=True))
         aligned = align(np.array([each.points for each in templates]), "translation")[0]
         centre = np.mean([each.points for each in templates], axis=(0, 1))
         mean = templates[0].at(aligned.mean(0) + centre, np.mean([each.widths for each in templates], axis=0))
         variances = np.array([link_vectors(mean, each.points, each.widths) for each in templates]).var(0).sum(1)
         typical = variances.mean() + 1e-9
         weights = 2 * typical / (variances + typical) if len(templates) > 2 else np.ones(len(variances))
-        return cls(
-            mean,
-            Expectations(contrasts, offsets, finenesses, weights, greys if grey.window else None),
-            np.mean([_body(image) for image in images], axis=0),
-            grey,
-        )
+        expect = Expectations(contrasts, offsets, finenesses, weights, greys, context, grey.window is not None)
+        shadings = []
+        for label in mean.labels:
+            rims = [
+                rim_of(each, expect, label, image, plane_around([each], label, image.grid.spacing.min() / 2))
+                for each, image in zip(templates, images, strict=True)
+            ]
+            shadings.append(Shading.learn(label, rims, expect.calibrated))
+        return cls(mean, expect, np.mean([_body(image) for image in images], axis=0), grey, tuple(shadings))
 
     def placed(self, image: Image) -> Template:
         """Return the template after the coarse registration of the bodies (2.3.1)."""
@@ -114,3 +128,14 @@ def border_odds(template: Template, label: int, grid: Grid) -> Array:
     """Return log-odds whose level 0 is the border of the structure `label`."""
     borders = [smooth_border(template.points[sites]) for own, sites in template.borders() if own == label]
     return np.max([mesh_odds(Mesh(border, chain(len(border), True)), grid) for border in borders], axis=0)
+
+
+def plane_around(templates: Sequence[Template], label: int, step: float) -> Grid:
+    """Return a grid that holds the structure `label` of all the templates, with room for its border to move."""
+    points = np.vstack([each.points[each.sites_around(label)] for each in templates])
+    return Grid.covering(points.min(0) - 36 * step, points.max(0) + 36 * step, step)
+
+
+def rim_of(template: Template, expect: Expectations, label: int, image: Image, plane: Grid) -> Rim:
+    sight = np.median((template.widths * expect.grains)[template.sites_around(label)])
+    return Rim.of(resample(image, plane), border_odds(template, label, plane) > 0, sight / plane.spacing[0])

@@ -18,6 +18,10 @@ MEDIAL_STEPS = (0.6, 0.4, 0.25, 0.15)
 BENDING, WIDENING = 0.3, 0.25
 """The deviations of a medial link, as a share of its length, and of the log width along it."""
 ITERATIONS = 10
+POSE_DEVIATION = 0.14
+"""Of a pose's log zoom, its turn in radians, and its shears."""
+GENERATIONS, POPULATION, SURVIVORS = 5, 300, 30
+CONTEXT_WEIGHT = 3.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,12 @@ class Optimiser:
     def __init__(self, posterior: Posterior, start: Template) -> None:
         self.posterior, self.template = posterior, posterior.template
         self.points, self.widths = start.points.copy(), start.widths.copy()
-        self.history = [posterior(self.points, self.widths)]
+        self.history: list[float] = []
+        self._record()
+
+    def _record(self) -> None:
+        self.posterior.adapt(self.points, self.widths)
+        self.history.append(self.posterior(self.points, self.widths))
 
     def _sites(self, figures: list[int]) -> Array:
         return np.concatenate([self.template.spans[figure] for figure in figures])
@@ -48,31 +57,49 @@ class Optimiser:
         """Return how far these sites see, in mm."""
         return float(np.median((self.widths * self.posterior.expected.grains)[sites]))
 
+    def _posed(self, sites: Array, centre: Array, moves: Array) -> tuple[Array, Array]:
+        """Return all points and widths after each of (m, 7) moves: shift, zoom, turn, two shears and widening."""
+        template, (zoom, turn, stretch, shear, widening) = self.template, moves.T[2:, :, None]
+        arms = self.points[sites] - centre
+        spokes = (self.points - self.points[template.owners])[sites] * ~template.is_end[sites, None]
+        widening = np.exp(2.5 * widening * self.posterior.expected.grains[sites])
+        arms = arms + (widening - 1)[..., None] * spokes
+        arms = arms + stretch[..., None] * arms * [1, -1] + shear[..., None] * arms[..., ::-1]
+        points, widths = np.tile(self.points, (len(moves), 1, 1)), np.tile(self.widths, (len(moves), 1))
+        points[:, sites] = centre + moves[:, None, :2] + np.exp(zoom)[..., None] * _turned(arms, turn)
+        widths[:, sites] *= np.exp(zoom) * widening
+        return points, widths
+
     def pose(self, seen: Array, carried: Array, reach: float, freedom: float) -> None:
-        """Find the best similarity of the sites `seen` within `reach` mm, and apply it to the sites `carried`."""
-        width, owners, grain = self._sight(seen), self.template.owners, self.posterior.expected.grains
-        freedom *= min(4 * width / radius(self.points[seen]), 1)
-        count = int(np.clip(reach / width, 1, 7))
-        for shifts, spread, blur in (
-            (np.linspace(-reach, reach, 2 * count + 1), 1.0, 2.0),
-            (np.array([-1, 0, 1]) * reach / count / 2, 0.5, 1.4),
-        ):
-            moves = lattice(shifts, shifts, *[np.array([-1, 0, 1]) * spread * freedom] * 3)
-            centre, zoom, widening = (
-                self.points[seen].mean(0),
-                np.exp(0.14 * moves[:, 2:3]),
-                np.exp(0.35 * moves[:, 3:4] * grain),
-            )
-            spokes = (self.points - self.points[owners]) * np.where(self.template.is_end, 1, widening)[..., None]
-            points = (
-                centre
-                + moves[:, None, :2]
-                + zoom[..., None] * _turned(self.points[owners] - centre + spokes, 0.14 * moves[:, 4:])
-            )
-            widths = self.widths * zoom * widening
-            scores = self.posterior.matches(points, widths, seen[:: len(seen) // 40 + 1], blur).mean(1)
-            best = (scores - 0.08 * (moves[:, :2] ** 2).sum(1) / reach**2 - 0.01 * (moves[:, 2:] ** 2).sum(1)).argmax()
-            self.points[carried], self.widths[carried] = points[best, carried], widths[best, carried]
+        """Find the best affine pose of the sites `seen` within `reach` mm, and apply it to the sites `carried`.
+
+        A grid of shifts starts a population, whose best members are varied at random, ever less.
+        """
+        width, centre, posterior = self._sight(seen), self.points[seen].mean(0), self.posterior
+        usual = np.r_[
+            reach, reach, np.full(5, POSE_DEVIATION * freedom * min(4 * width / radius(self.points[seen]), 1))
+        ]
+        seen = seen[:: len(seen) // 30 + 1]
+        read = np.union1d(seen, self.template.owners[seen])
+
+        def scores(moves: Array) -> Array:
+            points, widths = self._posed(read, centre, moves)
+            prior = ((moves / usual) ** 2) @ np.r_[0.08, 0.08, np.full(5, 0.01)]
+            edges = posterior.edges(points, widths, seen, blur=2).mean(1)
+            return edges + CONTEXT_WEIGHT * posterior.resemblance(points, widths, seen) - prior
+
+        count, rng = int(np.clip(reach / width, 1, 7)), np.random.default_rng(0)
+        shifts = np.linspace(-reach, reach, 2 * count + 1)
+        moves = np.pad(lattice(shifts, shifts), [(0, 0), (0, 5)])
+        ranks = scores(moves)
+        for spread in np.geomspace(1, 0.25, GENERATIONS):
+            best = np.argsort(-ranks)[: max(round(SURVIVORS * freedom * spread**2), 2)]
+            varied = np.resize(moves[best], (round(POPULATION * freedom**2), 7))
+            varied += rng.normal(0, spread * usual / np.r_[2 * count, 2 * count, np.ones(5)], varied.shape)
+            varied = np.clip(varied, -2.2 * usual, 2.2 * usual)
+            moves, ranks = np.vstack([moves[best], varied]), np.r_[ranks[best], scores(varied)]
+        points, widths = self._posed(carried, centre, moves[[ranks.argmax()]])
+        self.points, self.widths = points[0], widths[0]
 
     def localise(self, reach: float) -> None:
         """Pose the top figures together, then each alone; each family of children follows likewise (3.2, 3.4)."""
@@ -93,7 +120,7 @@ class Optimiser:
                 for child in children if parent is not None or len(children) > 1 else ():
                     width = self._sight(self._sites([child]))
                     self.pose(self._sites([child]), self._sites(family([child])), 0.7 * width, 0.7)
-        self.history.append(self.posterior(self.points, self.widths))
+        self._record()
 
     def _in_concert(self, span: Array, step: float) -> None:
         """Choose each medial site's place and width, its boundary sites following, by exact DP along the figure."""
@@ -139,7 +166,7 @@ class Optimiser:
         for step in steps:
             for span in self.template.spans:
                 self._in_concert(span, step)
-            self.history.append(self.posterior(self.points, self.widths))
+            self._record()
 
     def fit_all_sites(self) -> None:
         """Move sites that share no term at once, each to the best of a few steps, while the posterior rises."""

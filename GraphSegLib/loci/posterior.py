@@ -12,7 +12,14 @@ from .template import BOUNDARY_SCALE, Template
 
 K_INTERNAL = 0.3
 END_WEIGHT = 2.0
+MAX_WIDENING = 4.0
+"""Figures that swell more than this have taken something else, such as the whole body, for themselves."""
 GREY_TOLERANCE = 0.12
+PROFILE = np.array([1.2, -1.2, -4.0])
+"""Where a site reads grey values: so many times its scale towards its medial site."""
+PROFILE_WEIGHT = 1.0
+CONTEXT = 3.0
+"""The search for a pose reads the profile this many times as wide."""
 SATURATION = 0.3
 """How soon a stronger edge than the example's stops being a better one."""
 
@@ -22,19 +29,22 @@ class Expectations:
     """What training showed at each site: its signed `contrasts`, and how far outward its edge lay, as `offsets` in mm.
 
     A boundary site's scale is `finenesses` times its figure's half-width. `link_weights` are 1 unless several examples
-    showed which links vary. Where grey values are calibrated, `greys` are those just inside each site.
+    showed which links vary. `greys` are the sites' (n, 3) profiles and `context` the widened ones; unless they are
+    `calibrated`, they hold only up to a gain and an offset.
     """
 
     contrasts: Array
     offsets: Array
     finenesses: Array
     link_weights: Array
-    greys: Array | None = None
+    greys: Array
+    context: Array
+    calibrated: bool
 
     @property
     def grains(self) -> Array:
         """How far a site sees, as a share of its figure's half-width."""
-        return np.minimum(self.finenesses / BOUNDARY_SCALE, 1)
+        return self.finenesses / BOUNDARY_SCALE
 
 
 def link_vectors(template: Template, points: Array, widths: Array) -> Array:
@@ -52,7 +62,8 @@ def responses(
     space: ScaleSpace,
     points: Array,
     widths: Array,
-    expected: Expectations,
+    finenesses: Array,
+    offsets: Array,
     sites: Array,
     blur: float = 1.0,
 ) -> Array:
@@ -62,23 +73,31 @@ def responses(
     found[..., medial] = space.medialness(points[..., sites[medial], :], widths[..., sites[medial]])[0]
     border = sites[~medial]
     outward = unit(points[..., border, :] - points[..., template.owners[border], :])
-    places = points[..., border, :] + expected.offsets[border, None] * outward
-    found[..., ~medial] = space.boundariness(places, blur * expected.finenesses[border] * widths[..., border], outward)
+    places = points[..., border, :] + offsets[border, None] * outward
+    found[..., ~medial] = space.boundariness(places, blur * finenesses[border] * widths[..., border], outward)
     # Endness: an end also closes the figure at the figure's own scale, which a bump in its side does not.
     tips = ends[~medial]
     found[..., ends] += space.boundariness(
-        places[..., tips, :], (expected.grains * widths)[..., border[tips]], outward[..., tips, :]
+        places[..., tips, :], (finenesses / BOUNDARY_SCALE * widths)[..., border[tips]], outward[..., tips, :]
     )
     return found
 
 
-def inner_greys(
-    template: Template, space: ScaleSpace, points: Array, widths: Array, expected: Expectations, sites: Array
-) -> Array:
-    """Return the grey value at each medial site, and just inside each boundary site."""
-    sigmas = (expected.finenesses * widths)[..., sites]
+def profiles(template: Template, space: ScaleSpace, points: Array, scales: Array, sites: Array) -> Array:
+    """Return the (..., sites, 3) grey values along the sites' spokes; `scales` are those of all sites, in mm."""
+    sigmas = scales[..., sites, None]
     inward = unit(points[..., template.owners[sites], :] - points[..., sites, :])
-    return space.at(points[..., sites, :] + 1.2 * sigmas[..., None] * inward, 0.7 * sigmas)[..., 5]
+    return space.grey(points[..., sites, None, :] + (sigmas * PROFILE)[..., None] * inward[..., None, :], 0.8 * sigmas)
+
+
+def _likeness(squared_departures: Array) -> Array:
+    return 1 / (1 + squared_departures / GREY_TOLERANCE**2)
+
+
+def _levels(found: Array, expected: Array) -> tuple[Array, Array]:
+    """Return the gain and offset that give (..., sites, 3) grey values the mean and spread of the expected ones."""
+    gain = np.clip(expected.std() / (found.std((-2, -1), keepdims=True) + 1e-6), 0.4, 2.5)
+    return gain, expected.mean() - gain * found.mean((-2, -1), keepdims=True)
 
 
 def _saturated(ratios: Array) -> Array:
@@ -99,26 +118,53 @@ class Posterior:
                 # A faint site's own sign is noise, and it should count for little.
                 self._scales[kind] = np.where(np.abs(own) > 0.35 * usual, np.sign(own), polarity) * usual
                 self._weights[kind] = np.clip(np.abs(own) / usual, 0.4, 1.2)
-        self._weights *= np.where(template.is_end, END_WEIGHT, 1) * (medial | ~template.is_medial)
+        self._seeing = medial | ~template.is_medial
+        self._weights *= np.where(template.is_end, END_WEIGHT, 1) * self._seeing
+        self._levels = np.ones(()), np.zeros(())
         self.every = np.arange(len(template.points))
 
-    def matches(self, points: Array, widths: Array, sites: Array, blur: float = 1.0) -> Array:
-        """Return the sites' log likelihoods: about 1 at the training contrast, and little more at a stronger edge."""
-        ratios = responses(self.template, self.space, points, widths, self.expected, sites, blur) / self._scales[sites]
-        if self.expected.greys is None:
-            return self._weights[sites] * _saturated(ratios)
+    def _profiles(self, points: Array, widths: Array, sites: Array, widening: float = 1.0) -> Array:
+        return profiles(self.template, self.space, points, widening * self.expected.finenesses * widths, sites)
+
+    def adapt(self, points: Array, widths: Array) -> None:
+        """Take this image's gain and offset from where the sites now lie."""
+        if not self.expected.calibrated:
+            self._levels = _levels(self._profiles(points, widths, self.every), self.expected.greys)
+
+    def _strengths(self, ratios: Array) -> Array:
         # In calibrated images a stronger edge is no better: it is another one, such as bone's.
-        departures = (
-            inner_greys(self.template, self.space, points, widths, self.expected, sites) - self.expected.greys[sites]
-        )
-        likeness = 1 / (1 + (departures / GREY_TOLERANCE) ** 2)
-        return self._weights[sites] * (np.tanh(ratios) + 0.5) * likeness
+        return np.tanh(ratios) + 0.5 if self.expected.calibrated else _saturated(ratios)
+
+    def edges(self, points: Array, widths: Array, sites: Array, blur: float = 1.0) -> Array:
+        """Return how well the sites find edges and cores: about 1 at the training contrast, and little more beyond."""
+        expected = self.expected
+        found = responses(self.template, self.space, points, widths, expected.finenesses, expected.offsets, sites, blur)
+        return self._weights[sites] * self._strengths(found / self._scales[sites])
+
+    def _terms(self, points: Array, widths: Array, sites: Array, blur: float) -> tuple[Array, Array]:
+        gain, offset = self._levels
+        departures = (gain * self._profiles(points, widths, sites) + offset - self.expected.greys[sites]) ** 2
+        # In calibrated images an edge counts only with the right tissue inside it.
+        tissue = _likeness(departures[..., 0]) if self.expected.calibrated else 1
+        return tissue * self.edges(points, widths, sites, blur), self._seeing[sites] * _likeness(departures.mean(-1))
+
+    def matches(self, points: Array, widths: Array, sites: Array, blur: float = 1.0) -> Array:
+        """Return the sites' log likelihoods."""
+        edges, greys = self._terms(points, widths, sites, blur)
+        return edges + PROFILE_WEIGHT * greys
+
+    def resemblance(self, points: Array, widths: Array, sites: Array) -> Array:
+        """Return how alike the sites' wider surroundings are to the example's, from 0 to 1."""
+        found, expected = self._profiles(points, widths, sites, CONTEXT), self.expected.context[sites]
+        gain, offset = (1, 0) if self.expected.calibrated else _levels(found, expected)
+        return _likeness(((gain * found + offset - expected) ** 2).mean(-1)) @ self._seeing[sites] / len(sites)
 
     def quality(self, points: Array, widths: Array) -> float:
         """Return how much of the training image's contrast, and of its grey values if calibrated, the sites find."""
-        ratios = self.expected.contrasts / self._scales
-        trained = _saturated(ratios) if self.expected.greys is None else np.tanh(ratios) + 0.5
-        return float(self.matches(points, widths, self.every).sum() / (self._weights * trained).sum())
+        trained = self._weights * self._strengths(self.expected.contrasts / self._scales)
+        if np.median(widths / self.template.widths) > MAX_WIDENING:
+            return 0.0
+        return float(self._terms(points, widths, self.every, 1.0)[0].sum() / trained.sum())
 
     def reference(self, points: Array, widths: Array) -> Array:
         """Return the model's links, turned, scaled and widened with each figure, so that the prior ignores those."""

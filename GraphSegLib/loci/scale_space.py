@@ -7,8 +7,8 @@ from ..geometry.image import Array, Image
 
 LEVELS_PER_OCTAVE = 3
 SAMPLES_PER_SIGMA = 3.0
-# Derivative orders by array axis, [y, x]: Lx, Ly, Lxx, Lxy, Lyy, L.
-ORDERS = ((0, 1), (1, 0), (0, 2), (1, 1), (2, 0), (0, 0))
+# Derivative orders by array axis, [y, x]: Lx, Ly, Lxx, Lxy, Lyy.
+ORDERS = ((0, 1), (1, 0), (0, 2), (1, 1), (2, 0))
 
 
 class ScaleSpace:
@@ -19,7 +19,8 @@ class ScaleSpace:
         self.sigmas = finest * 2 ** (np.arange(count) / LEVELS_PER_OCTAVE)
         self.grid, self._origin = image.grid, image.grid.bounds[0]
         pixel, blur = float(image.grid.spacing.min()), 0.0
-        tables, self._steps, self._shapes = [], np.zeros(count), np.zeros((count, 2), int)
+        tables, greys = [], []
+        self._steps, self._shapes = np.zeros(count), np.zeros((count, 2), int)
         for level, sigma in enumerate(self.sigmas):
             step = max(sigma / SAMPLES_PER_SIGMA, min(pixel, sigma))
             # Part of the blur comes before resampling, against aliasing.
@@ -30,33 +31,39 @@ class ScaleSpace:
             )
             rest, centred = np.sqrt(sigma**2 - blur**2) / step, image.array - image.array.mean()
             table = [smooth(centred, rest, order) * np.float32((sigma / step) ** sum(order)) for order in ORDERS]
-            table[-1] += image.array.mean()
+            greys.append(smooth(image.array, rest).reshape(-1, 1))
             tables.append(np.stack(table, -1).reshape(-1, len(ORDERS)))
             self._steps[level], self._shapes[level] = step, grid.shape
         self._starts = np.cumsum([0, *map(len, tables)])
-        self._table = np.concatenate(tables)
+        self._derivatives, self._greys = np.concatenate(tables), np.concatenate(greys)
 
-    def _on_level(self, points: Array, level: Array) -> Array:
+    def _on_level(self, table: Array, points: Array, level: Array) -> Array:
         height, width = self._shapes[level, 0], self._shapes[level, 1]
         x = np.clip((points[..., 0] - self._origin[0]) / self._steps[level], 0, width - 1.001)
         y = np.clip((points[..., 1] - self._origin[1]) / self._steps[level], 0, height - 1.001)
         column, row = x.astype(np.intp), y.astype(np.intp)
         across, down = (x - column).astype(np.float32)[..., None], (y - row).astype(np.float32)[..., None]
         corner = self._starts[level] + row * width + column
-        a, b, c, d = (self._table.take(corner + step, 0, mode="clip") for step in (0, 1, width, width + 1))
+        a, b, c, d = (table.take(corner + step, 0, mode="clip") for step in (0, 1, width, width + 1))
         upper = a + across * (b - a)
         return upper + down * (c + across * (d - c) - upper)
 
-    def at(self, points: Array, sigmas: Array) -> Array:
-        """Return sigma Lx, sigma Ly, sigma^2 Lxx, sigma^2 Lxy, sigma^2 Lyy and L at (..., 2) points."""
+    def _at(self, table: Array, points: Array, sigmas: Array) -> Array:
         place = np.clip(LEVELS_PER_OCTAVE * np.log2(sigmas / self.sigmas[0]), 0, len(self.sigmas) - 1.001)
-        level = np.broadcast_to(place.astype(np.intp), points.shape[:-1])
-        finer = self._on_level(points, level)
-        return finer + (place - level).astype(np.float32)[..., None] * (self._on_level(points, level + 1) - finer)
+        level = place.astype(np.intp)
+        finer, coarser = (self._on_level(table, points, each) for each in (level, level + 1))
+        return finer + (place - level).astype(np.float32)[..., None] * (coarser - finer)
+
+    def at(self, points: Array, sigmas: Array) -> Array:
+        """Return sigma Lx, sigma Ly, sigma^2 Lxx, sigma^2 Lxy and sigma^2 Lyy at (..., 2) points."""
+        return self._at(self._derivatives, points, sigmas)
+
+    def grey(self, points: Array, sigmas: Array) -> Array:
+        return self._at(self._greys, points, sigmas)[..., 0]
 
     def medialness(self, points: Array, sigmas: Array) -> tuple[Array, Array]:
         """Return Eq. 8, positive in a bright figure and negative in a dark one, and the angle across the figure."""
-        xx, xy, yy = np.moveaxis(self.at(points, sigmas)[..., 2:5], -1, 0)
+        xx, xy, yy = np.moveaxis(self.at(points, sigmas)[..., 2:], -1, 0)
         sign = np.where(xx + yy < 0, -1, 1)
         return -((xx + yy) / 2 + sign * np.hypot((xx - yy) / 2, xy)), np.arctan2(2 * sign * xy, sign * (xx - yy)) / 2
 

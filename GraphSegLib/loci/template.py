@@ -125,6 +125,13 @@ class Template:
         chosen = [self.names.index(name) for name in self.outline if name in self.names]
         return own + [(self.outline_label, np.array(chosen))] * (len(chosen) > 2)
 
+    @property
+    def labels(self) -> list[int]:
+        return list(dict.fromkeys(label for label, _ in self.borders()))
+
+    def sites_around(self, label: int) -> Array:
+        return np.concatenate([sites for own, sites in self.borders() if own == label])
+
     def at(self, points: Array, widths: Array) -> "Template":
         """Return the template with its sites at (n, 2) `points`, and the medial ones' `widths` from those (n,)."""
         figures = []

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from matplotlib.figure import Figure
 from scipy import ndimage
 from scipy.interpolate import RBFInterpolator
-from scipy.spatial import ConvexHull
+from scipy.spatial import ConvexHull, KDTree
 from support.datasets import dice
 
 from GraphSegLib.appearance.intensity import GreyScale
@@ -30,6 +30,15 @@ from GraphSegLib.templates import Slices, template_model, train_template
 from GraphSegLib.training import open_dataset
 
 RUNS = 20
+# Model-labelled ellipses of the vertebral body and the spinal canal: centre, from the aorta's, and radii, in mm.
+SPINES = {
+    "btcv_0001": ((-8, 29, 22, 16), (-12, 53, 12, 7)),
+    "btcv_0002": ((-12, 24, 23, 15), (-14, 45, 10, 6)),
+    "btcv_0004": ((-3, 27, 25, 18), (-3, 52, 9, 6)),
+    "btcv_0005": ((-6, 41, 26, 20), (-9, 68, 13, 8)),
+    "btcv_0007": ((1, 43, 28, 19), (4, 67, 8, 7)),
+    "btcv_0010": ((1, 27, 22, 16), (2, 50, 10, 8)),
+}
 
 
 @cache
@@ -41,58 +50,53 @@ def whole(mask, grid):
     return resample(mask, grid) > 0.5
 
 
+def _warped(image, points, sigma, rng):
+    """Return the image, and where its points go, under a thin-plate warp of a 4 x 4 grid that spans the brain."""
+    grid = image.grid
+    knots = lattice(*np.linspace(*grid.window(masks.bounding_box(image.array > 0.15)).bounds, 4).T)
+    back = RBFInterpolator(knots + rng.normal(0, sigma, knots.shape), knots, kernel="thin_plate_spline")
+    moved = points.copy()
+    for _ in range(40):
+        moved += 0.6 * (points - back(moved))
+    return sample(image, back(grid.to_world(lattice(*map(np.arange, grid.shape))))).reshape(grid.shape), moved
+
+
+def _border_error(found, truth):
+    """Return the mean distance from each set of closed curves to the other."""
+    ours, theirs = (np.vstack([curves.evenly(each, True, 1000) for each in side]) for side in (found, truth))
+    return (KDTree(ours).query(theirs)[0].mean() + KDTree(theirs).query(ours)[0].mean()) / 2
+
+
 def monte_carlo():
     """3.1: the mean distance to the warped template's boundary, in pixels of 1 mm."""
     case = brains().examples[0]
     grid = case.grid.respaced(1.0)
     image = GreyScale().apply(Image(resample(case.image(), grid), grid.affine), np.zeros(2))
     template = Template(()).with_figures(figures_from_mask("ventricle", 1, case.masks[1]))
-    locator, inside = Locator.learn([template], [image], GreyScale()), whole(case.masks[1], grid)
-    contrast = np.median(
-        image.array[ndimage.binary_dilation(inside, iterations=5) & ~ndimage.binary_dilation(inside, iterations=2)]
-    ) - np.median(image.array[inside])
-    knots = lattice(*np.linspace(*grid.window(masks.bounding_box(image.array > 0.15)).bounds, 4).T)
-    pixels, rows, plotted = (
-        grid.to_world(lattice(*map(np.arange, grid.shape))),
-        [],
-        {"with medial sites": {}, "without": {}},
-    )
+    model, inside = template_model([template], [image]), whole(case.masks[1], grid)
+    ring = ndimage.binary_dilation(inside, iterations=5) & ~ndimage.binary_dilation(inside, iterations=2)
+    contrast = np.median(image.array[ring]) - np.median(image.array[inside])
+
+    def borders(points):
+        return [Curve(points[sites], True) for _, sites in template.borders()]
+
+    def errors(sigma, ratio, run):
+        rng = np.random.default_rng([sigma, run])
+        values, truth = _warped(image, template.points, sigma, rng)
+        warped = image.with_array(values + rng.normal(0, contrast / (ratio or np.inf), grid.shape).astype("f4"))
+        fits = [model.anatomy.locator.attempt(warped, medial=medial).template for medial in (True, False)]
+        outline = gs.segment(Scan.of("warped", warped), model).structures[0].surface
+        sites = [np.mean(list(map(curve_distance, borders(each.points), borders(truth)))) for each in (template, *fits)]
+        loops = [outline.vertices[loop] for loop in outline.loops()]
+        return [*sites, _border_error(loops, [each.points for each in borders(truth)])]
+
+    rows, plotted = [], {"with medial sites": {}, "without": {}}
     for sigma, ratio in (2, None), (4, None), (8, None), (8, 6), (8, 3), (8, 1.5):
-        errors = []
-        for run in range(RUNS):
-            rng = np.random.default_rng([sigma, run])
-            back = RBFInterpolator(knots + rng.normal(0, sigma, knots.shape), knots, kernel="thin_plate_spline")
-            truth = template.points.copy()
-            for _ in range(40):
-                truth += 0.6 * (template.points - back(truth))
-            warped = image.with_array(
-                sample(image, back(pixels)).reshape(grid.shape)
-                + rng.normal(0, contrast / (ratio or np.inf), grid.shape).astype("f4")
-            )
-            fits = [template, *(locator.attempt(warped, medial=medial).template for medial in (True, False))]
-            errors.append(
-                [
-                    np.mean(
-                        [
-                            curve_distance(Curve(each.points[sites], True), Curve(truth[sites], True))
-                            for _, sites in template.borders()
-                        ]
-                    )
-                    for each in fits
-                ]
-            )
-        before, ours, without = np.transpose(errors)
+        before, ours, without, outline = np.transpose([errors(sigma, ratio, run) for run in range(RUNS)])
         level = f"warp {sigma}" + (f", SNR {ratio}" if ratio else "")
         plotted["with medial sites"][level], plotted["without"][level] = ours, without
-        rows.append(
-            {
-                "level": level,
-                "before": before.mean(),
-                "fitted": ours.mean(),
-                "worst": ours.max(),
-                "without_medial": without.mean(),
-            }
-        )
+        means = {"before": before, "sites": ours, "without_medial": without, "outline": outline}
+        rows.append({"level": level, **{name: each.mean() for name, each in means.items()}, "worst": ours.max()})
     (RESULTS / "loci-monte-carlo.png").write_bytes(
         box_plots({f"error in pixels, {name}": boxes for name, boxes in plotted.items()})
     )
@@ -147,13 +151,11 @@ def ventricles():
         [train_template([case], names) for case in cases],
         [whole(case.masks[1], case.grid) for case in cases],
     )
+    pooled = [train_template(cases[:k] + cases[k + 1 :], names) for k in range(len(cases))]
     pairs = list(permutations(range(len(cases)), 2))
     methods = {
         "one example": lambda: [dice(found(models[a], cases[b]), truths[b]) for a, b in pairs],
-        "nine examples": lambda: [
-            dice(found(train_template(cases[:k] + cases[k + 1 :], names), case), truths[k])
-            for k, case in enumerate(cases)
-        ],
+        "nine examples": lambda: [dice(found(pooled[k], case), truths[k]) for k, case in enumerate(cases)],
         "one example, deformable registration": lambda: [
             dice(carried_over(cases[a], cases[b]), truths[b]) for a, b in pairs
         ],
@@ -207,23 +209,17 @@ def external_liver(mask):
     return Template((), outline=tuple(outline)).with_figures(figures)
 
 
-def abdomen_hierarchy(image, kidneys, aorta):
+def abdomen_hierarchy(image, kidneys, aorta, spine):
     """The abdomen, with the kidneys and the vertebra as children, and the cord in the vertebra."""
     places = image.grid.to_world(np.moveaxis(np.indices(image.array.shape), 0, -1))
     body = places[
         masks.largest_parts(ndimage.binary_opening(ndimage.gaussian_filter(image.array, 2) > -119, iterations=4), 1)
     ]
-    behind = np.linalg.norm(places - masks.moments(aorta)[0] - [-8, 30], axis=-1) < 22
-    bone = masks.largest_parts((ndimage.gaussian_filter(image.array, 2) > 90) & behind, 1)
-    centre, spread = masks.moments(image.with_array(bone))
+    vertebra, cord = (_ellipse(masks.moments(aorta)[0] + each[:2], np.array(each[2:])) for each in spine)
     figures = [
         figure_from_outline("abdomen", body[ConvexHull(body).vertices]),
-        replace(figure_from_outline("vertebra", _ellipse(centre, 2 * spread)), label=4, parent="abdomen"),
-        replace(
-            figure_from_outline("cord", _ellipse(centre + np.array([0, 2 * spread[1] + 8]), np.array([9, 7])), 6),
-            label=5,
-            parent="vertebra",
-        ),
+        replace(figure_from_outline("vertebra", vertebra), label=4, parent="abdomen"),
+        replace(figure_from_outline("cord", cord, 6), label=5, parent="vertebra"),
     ]
     figures += [
         replace(f, parent=f.parent or "abdomen")
@@ -236,11 +232,7 @@ def abdomen_hierarchy(image, kidneys, aorta):
 def abdomen():
     """3.3 and 3.4 on six cases: Dice on the other slices, beside that of the template left where it was."""
     scores, figure = {}, Figure((19, 7), layout="constrained")
-    cases = [
-        case
-        for case in open_dataset(DATA / "liver_ct", "organs", [2, 3, 6, 8]).examples
-        if case.name not in ("btcv_0008",)
-    ][:6]
+    cases = [case for case in open_dataset(DATA / "liver_ct", "organs", [2, 3, 6, 8]).examples if case.name in SPINES]
     for column, case in zip(figure.subplots(2, 6).T, cases, strict=True):
         slices = Slices(Scan.of(case.name, case.image()))
         liver, kidneys = slices.widest([case.masks[6]]), slices.widest([case.masks[2], case.masks[3]])
@@ -252,6 +244,7 @@ def abdomen():
                     slices[kidneys].image,
                     [slices.cut(case.masks[k], kidneys) for k in (2, 3)],
                     slices.cut(case.masks[8], kidneys),
+                    SPINES[case.name],
                 ),
                 kidneys,
                 (-away,),
@@ -260,20 +253,18 @@ def abdomen():
             ),
         ]
         for axes, (template, number, steps, labels, name) in zip(column, studies, strict=True):
-            locator = template_model([template], [slices[number].image]).anatomy.locator
+            model = template_model([template], [slices[number].image])
             for step in steps:
                 image = slices[number + step].image
-                fitted = locator.attempt(locator.grey.apply(image, np.zeros(2))).template
+                fitted = {each.label: each for each in gs.segment(Scan.of(case.name, image), model).structures}
                 for label, organ in labels.items():
                     truth = slices.cut(case.masks[organ], number + step).array
-                    scores.setdefault(name, []).append(
-                        [dice(border_odds(each, label, image.grid) > 0, truth) for each in (fitted, template)]
-                    )
+                    both = whole(fitted[label].mask.padded(1), image.grid), border_odds(template, label, image.grid) > 0
+                    scores.setdefault(name, []).append([dice(each, truth) for each in both])
             axes.imshow(image.array, cmap="gray")
             axes.set(xticks=[], yticks=[])
-            axes.autoscale(False)
-            for _, sites in fitted.borders():
-                axes.fill(*image.grid.to_index(fitted.points[sites])[:, ::-1].T, fill=False, color="red", linewidth=0.8)
+            for each in fitted.values():
+                axes.contour(whole(each.mask.padded(1), image.grid), [0.5], colors=[each.color], linewidths=0.8)
     figure.savefig(RESULTS / "loci-abdomen.png", dpi=85)
     return [
         {"study": name, **dict(zip(("dice", "dice_unfitted"), np.mean(rows, axis=0).tolist(), strict=True))}

@@ -105,6 +105,21 @@ def test_one_example_finds_a_shifted_thinner_noisy_one_and_a_blank_is_refused(br
         gs.segment(to_sitk(picture(0 * truth > 0)), model)
 
 
+def test_the_border_follows_a_notch_between_the_sites_but_not_a_long_leak():
+    model = template_model([template_of(horns())], [picture(horns())])
+    notch, leak = np.hypot(X - 14, Y - 3) < 3, (np.abs(Y) < 1.5) & (X < -8) & (X > -60)
+    labels = gs.segment(to_sitk(picture(horns() & ~notch | leak)), model).labels
+    assert labels[notch & horns()].mean() < 0.2
+    assert not labels[X < -35].any()
+
+
+def test_a_stretched_and_sheared_copy_is_found():
+    skew = affine_from(np.array([[1.25, 0.2], [0, 0.8]]), [6, -4])
+    truth = resample(Image(horns(), GRID.affine).moved(skew), GRID) > 0.5
+    fit = Locator.learn([template_of(horns())], [picture(horns())], GreyScale((0, 1))).attempt(picture(truth))
+    assert dice(border_odds(fit.template, 1, GRID) > 0, truth) > 0.9
+
+
 def test_an_abnormal_bulge_strains_the_links_there():
     fit = Locator.learn([template_of(horns())], [picture(horns())], GreyScale((0, 1))).attempt(picture(horns(bulge=5)))
     worst = fit.template.points[fit.template.links[fit.strains.argmax()]].mean(0)
