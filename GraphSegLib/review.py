@@ -1,10 +1,11 @@
 """Reasons for a person to look twice at a result."""
 
-from .fitting.fit import DOUBTFUL
 from .result import Result
 
 # How far beyond the smallest and the largest training case a structure's size is still plausible.
 SIZE_MARGIN = 1.4
+# Calibrated on cross-validation; see docs/results.md.
+MIN_CONFIDENCE, MAX_STRAIN = 0.45, 1.7
 
 
 def review_notes(result: Result) -> list[str]:
@@ -23,6 +24,6 @@ def review_notes(result: Result) -> list[str]:
     notes += [
         f"The {fit.part.name} looks unlike those in training; check the outline."
         for fit in result.fits
-        if fit.confidence < DOUBTFUL
+        if fit.confidence < MIN_CONFIDENCE or fit.strain > MAX_STRAIN
     ]
     return notes

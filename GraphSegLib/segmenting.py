@@ -111,7 +111,9 @@ class Session:
 def read_pins(pins: PinsLike) -> list[tuple[str, Array]]:
     """Return each pin's name, or "", and its 3D LPS position."""
     if isinstance(pins, str | os.PathLike):
-        return read_points(Path(pins))
+        if not (placed := read_points(Path(pins))):
+            raise GraphSegError(f"{pins} has no placed point to use as a pin.")
+        return placed
     items: Iterable[Any] = pins.items() if isinstance(pins, Mapping) else pins
     named = [item if isinstance(item[0], str) else ("", item) for item in items]
     points = [(name, np.asarray(at, float)) for name, at in named]

@@ -14,11 +14,11 @@ from GraphSegLib import GraphSegError
 from GraphSegLib.correspondence.from_curves import between_anchors
 from GraphSegLib.geometry import graph
 from GraphSegLib.geometry.image import Array
-from GraphSegLib.io.dataset import ACCEPTED
+from GraphSegLib.io.dataset import ACCEPTED, DRAFT
 from GraphSegLib.io.files import PathLike
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.io.labels import pack_layers, read_segments
-from GraphSegLib.io.workspace import DRAFT, Workspace
+from GraphSegLib.io.workspace import Workspace
 
 from .scene import markups, segments
 from .scene.case import ROLES, CaseNodes

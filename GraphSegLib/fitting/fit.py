@@ -19,8 +19,11 @@ from .search import Outcome, build_problem, solve_level
 
 # A region this much smaller than the smallest in training is a false alarm.
 MIN_SIZE_SHARE = 0.1
-# Levels of the evidence's confidence. The last is times the region's size, as a share of the least in training.
-CLEARLY_UPRIGHT, DOUBTFUL, IMPLAUSIBLE = 0.85, 0.6, 0.3
+# Levels of the evidence's confidence. The last is times the region's size, as a share of the least in training,
+# and over its strain.
+CLEARLY_UPRIGHT, CLEARLY_TURNED, IMPLAUSIBLE = 0.85, 0.6, 0.15
+# The median product of a landmark's shape energy and the border's distance from the graph, in voxels, on unseen cases.
+USUAL_STRAIN = 0.4
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class PartFit:
     field: Image | None
     confidence: float = 1.0
     bounds: tuple[float, float] | None = None
+    strain: float = 1.0
 
 
 def frame_scaling(frame: float | None, grid: Grid) -> Array:
@@ -43,11 +47,12 @@ def frame_scaling(frame: float | None, grid: Grid) -> Array:
 
 @dataclass(frozen=True)
 class RegionState:
-    """A region's fitted `mesh` and log-odds `field`, and the vertices that pins hold."""
+    """A region's fitted `mesh` and log-odds `field`, the vertices that pins hold, and its `strain`."""
 
     mesh: Mesh
     field: Image
     pinned: Anchors
+    strain: float
 
 
 class Fitter:
@@ -72,14 +77,22 @@ class Fitter:
             landmarks = outcome.landmarks
         return outcome
 
-    def narrow_band(self, landmarks: Array) -> RegionState:
-        region = cast(Region, self.part.region)
-        mesh = unfold(Mesh(landmarks, region.cells))
-        field = with_topology(cast(RegionEvidence, self.evidence).narrow_band(mesh), mesh, region, landmarks[:0])
+    def narrow_band(self, outcome: Outcome) -> RegionState:
+        region, confidence = cast(Region, self.part.region), self.evidence.confidence
+        mesh = unfold(Mesh(outcome.landmarks, region.cells))
+        field = with_topology(cast(RegionEvidence, self.evidence).narrow_band(mesh), mesh, region, mesh.vertices[:0])
         size = masks.size(field.with_array(field.array > 0)) / region.sizes[0]
-        if self.evidence.confidence * min(size, 1.5) < IMPLAUSIBLE and self.evidence.confidence < CLEARLY_UPRIGHT:
+        strain = _strain(outcome, mesh, field)
+        if confidence * min(size, 1.5) < IMPLAUSIBLE * strain and confidence < CLEARLY_UPRIGHT:
             raise NotFoundError
-        return RegionState(mesh, field, Anchors())
+        return RegionState(mesh, field, Anchors(), strain)
+
+
+def _strain(outcome: Outcome, mesh: Mesh, field: Image) -> float:
+    """Return how far the graph had to bend, and the border to leave it: about 1 for a sound fit."""
+    apart = masks.size(field.with_array(rasterise(mesh, field.grid) != (field.array > 0)))
+    gap = apart / mesh.area() / field.grid.spacing.mean()
+    return float(np.sqrt(gap * outcome.shape_energies.mean() / USUAL_STRAIN))
 
 
 def with_topology(field: Image, mesh: Mesh, region: Region, pins: Array) -> Image:
@@ -110,7 +123,7 @@ def _as_it_lies(part: Part, scan: Image, anchors: Anchors, solver: str | None) -
     quarter = affine_from(np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]))
     turned = [Fitter(part, scan, np.linalg.matrix_power(quarter, turns), anchors, solver) for turns in (1, 2, 3)]
     best = max(turned, key=lambda fitter: fitter.evidence.confidence)
-    return best if best.evidence.confidence > max(1.15 * upright.evidence.confidence, DOUBTFUL) else upright
+    return best if best.evidence.confidence > max(1.15 * upright.evidence.confidence, CLEARLY_TURNED) else upright
 
 
 def aligned_fitter(part: Part, image: Image, anchors: Anchors, solver: str | None) -> tuple[Fitter, Array | None]:

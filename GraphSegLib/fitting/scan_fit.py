@@ -32,7 +32,7 @@ class _WarmPart:
         progress(0.4, "fitting the graph")
         self._outcome = self.fitter.search(landmarks=start)
         progress(0.7, "refining the border")
-        self._states: list[RegionState] = [self.fitter.narrow_band(self._outcome.landmarks)] if part.region else []
+        self._states: list[RegionState] = [self.fitter.narrow_band(self._outcome)] if part.region else []
 
     def join(self, other: "_WarmPart") -> None:
         """Refit this part and the same part in another scan of the patient together."""
@@ -42,7 +42,7 @@ class _WarmPart:
             share_evidence(fitters, self._outcome.landmarks, change)
         for each, outcome in zip((self, other), outcomes, strict=True):
             each._outcome = outcome
-            each._states = [each.fitter.narrow_band(outcome.landmarks) for _ in each._states[:1]]
+            each._states = [each.fitter.narrow_band(outcome) for _ in each._states[:1]]
 
     def _through(self, pins: Array) -> RegionState:
         known = self._states[-1].pinned.positions
@@ -64,6 +64,7 @@ class _WarmPart:
                 state.field.moved(back),
                 self.fitter.evidence.confidence,
                 outcome.bounds,
+                state.strain,
             )
         if pins:
             nearest = np.linalg.norm(positions[:, None] - outcome.landmarks, axis=-1).argmin(1)

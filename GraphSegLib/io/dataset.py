@@ -23,7 +23,7 @@ from .labels import Segment, read_segments
 from .markups import read_drawing
 
 STATES_FILE = "cases.json"
-ACCEPTED = "accepted"
+STATES = NEW, DRAFT, ACCEPTED = "new", "draft", "accepted"
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,11 @@ def read_states(root: Path) -> dict[str, dict[str, Any]]:
         isinstance(entry, dict) and "state" in entry for entry in states.values()
     ):
         raise GraphSegError(f'{root / STATES_FILE} needs the form {{"case": {{"state": "accepted"}}}}.')
+    for case, entry in states.items():
+        if entry["state"] not in STATES:
+            raise GraphSegError(
+                f"{root / STATES_FILE} gives {case!r} the state {entry['state']!r}; use {', '.join(STATES)}."
+            )
     return states
 
 
@@ -136,7 +141,7 @@ def _listed_names(root: Path) -> dict[int, str]:
     """Return the label names of a Decathlon or nnU-Net dataset.json, which map in opposite directions."""
     content = read_json(root / "dataset.json") if (root / "dataset.json").exists() else {}
     pairs = content["labels"].items() if isinstance(content, dict) and isinstance(content.get("labels"), dict) else ()
-    pairs = [(key, value) if key.isdecimal() else (str(value), key) for key, value in pairs]
+    pairs = [(key, value) if key.isdecimal() else (str(value).removesuffix(".0"), key) for key, value in pairs]
     return {int(number): str(name) for number, name in pairs if number.isdecimal()}
 
 

@@ -16,6 +16,7 @@ from .point_tables import read_point_table
 SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 # Slicer numbers a curve's control points after their node; any other label marks an anchor.
 AUTOMATIC_LABEL = re.compile(r"(.*-)?\d*")
+KINDS = ("Fiducial", "Curve", "ClosedCurve", "Line", "Angle", "Plane", "ROI")
 
 Named = list[tuple[str, Array]]
 
@@ -43,6 +44,10 @@ def _read_json_markups(path: Path, default_name: str) -> tuple[Named, list[tuple
     try:
         for markup in content["markups"]:
             kind, placed = markup.get("type", "Fiducial"), _placed_points(markup, path)
+            if kind not in KINDS:
+                raise GraphSegError(
+                    f"{path} has a markup of the unknown type {kind!r}; Slicer's are {', '.join(KINDS)}."
+                )
             if kind == "Fiducial":
                 points += placed
             elif kind in ("Curve", "ClosedCurve") and len(placed) > 1:

@@ -31,7 +31,7 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
 def read_point_table(path: Path) -> list[tuple[str, Array]]:
     """Return the named LPS points. A row without a position, or that Slicer marks as not defined, is left out."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
     except OSError as error:
         raise GraphSegError(f"{path} could not be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:

@@ -14,13 +14,12 @@ from ..errors import GraphSegError
 from ..geometry.filters import to_sitk
 from ..geometry.image import Array, Grid, Image
 from . import itk
-from .dataset import ACCEPTED, STATES_FILE, by_case, read_states
+from .dataset import ACCEPTED, DRAFT, NEW, STATES_FILE, by_case, read_states
 from .files import IMAGE_SUFFIX, MARKUP_SUFFIX, PathLike, write_json
 from .graph_file import read_graph, write_graph
 from .labels import SegmentHeader, write_segmentation
 from .markups import read_drawing, write_drawing
 
-NEW, DRAFT = "new", "draft"
 Edge = tuple[str, str]
 
 

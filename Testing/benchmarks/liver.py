@@ -43,7 +43,7 @@ def graph():
         alone = alone.with_array(
             np.where((alone.array > 0) & ~masks.largest_parts(alone.array > 0, 1), -2, alone.array)
         )
-        for name, field in zip(scores, (fitter.narrow_band(fitter.search().landmarks).field, alone), strict=True):
+        for name, field in zip(scores, (fitter.narrow_band(fitter.search()).field, alone), strict=True):
             scores[name].append(
                 mask_scores(resample(field, case.grid) > 0, resample(case.masks[1], case.grid) > 0.5, case.grid.spacing)
             )

@@ -51,6 +51,7 @@ def test_every_kind_of_point_file_gives_the_same_lps_point(tmp_path, name):
         ("a.csv", "1,2,3\n", "no header row"),
         ("a.csv", "label,x,y,z\na,1,5,2,3\n", "line 2"),
         ("a.csv", "label,x,y\na,1,2\na,3,4\n", "two marks named 'a'"),
+        ("a.mrk.json", markups("LPS").replace("Fiducial", "points"), "unknown type 'points'"),
         ("a.mrk.json", "[]", "not a Slicer markups file"),
         ("a.mrk.json", markups("LPS", {"label": "a", "position": [1, 2]}), "not three numbers"),
     ],
@@ -189,3 +190,9 @@ def test_points_in_another_order_or_saved_as_the_origin_are_matched_by_name(data
     assert {name: at.tolist() for name, at in after.items()} == {
         name: at.tolist() for name, at in before.items() if name != "tip"
     }
+
+
+def test_a_misspelt_state_drops_no_case_silently(dataset):
+    (dataset / "cases.json").write_text('{"case0": {"state": "Accepted"}}')
+    with pytest.raises(GraphSegError, match="gives 'case0' the state 'Accepted'"):
+        open_dataset(dataset)
