@@ -11,6 +11,7 @@ from ..geometry.filters import resample, sample, smooth
 from ..geometry.image import Array, Grid, Image
 from ..geometry.isosurface import isosurface, rasterise
 from ..geometry.mesh import Mesh
+from ..progress import threaded
 from ..shape.edges import ShapeModel
 from .cascade import SURE, Estimate, Pass, sureness, without_strays
 from .evidence import NotFoundError
@@ -112,8 +113,9 @@ class LearnedRegionEvidence:
     def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
         """-log p just inside a candidate, plus -log(1 - p) just outside, along the landmark's normal."""
         probe = Mesh(landmarks, self._model.cells).normals()[which, None] * self.field.grid.spacing.min() * 0.75
-        inner, outer = sample(self.field, candidates - probe), sample(self.field, candidates + probe)
-        costs = np.logaddexp(0, -inner) + np.logaddexp(0, outer)
+        costs = sum(
+            threaded(lambda side: np.log1p(np.exp(side * sample(self.field, candidates + side * probe))), [-1, 1])
+        )
         # Beyond the scan's edge the image has no say.
         return np.where(self._scan.grid.contains(candidates), costs, 1.0)
 

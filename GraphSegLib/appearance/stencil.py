@@ -60,7 +60,9 @@ def reach(channels: Sequence[Channel]) -> Array:
 
 def squash(values: Array) -> Array:
     """Map any value into -1..1, linearly near 0."""
-    return values / (1 + np.abs(values))
+    scale = np.abs(values)
+    scale += 1
+    return np.divide(values, scale, out=scale)
 
 
 def image_sources(intensity: Array) -> dict[str, Callable[[], Array]]:
@@ -68,11 +70,11 @@ def image_sources(intensity: Array) -> dict[str, Callable[[], Array]]:
 
     def edges() -> Array:
         soft = smooth(intensity, 0.8)
-        power = np.zeros_like(soft)
+        power, slope = np.zeros_like(soft), np.empty_like(soft)
         for axis in range(soft.ndim):
-            rows = np.moveaxis(soft, axis, 0)
-            np.moveaxis(power, axis, 0)[1:-1] += np.square(rows[2:] - rows[:-2])
-        return 1 - 2 / (1 + 12 * np.sqrt(power))
+            rows, inner = np.moveaxis(soft, axis, 0), np.moveaxis(slope, axis, 0)[1:-1]
+            np.moveaxis(power, axis, 0)[1:-1] += np.square(np.subtract(rows[2:], rows[:-2], out=inner), out=inner)
+        return 1 - 2 / (1 + 12 * np.sqrt(power, out=power))
 
     def detail(sigma: float) -> Array:
         local = smooth(intensity, sigma / 6) - smooth(intensity, sigma)

@@ -1,5 +1,6 @@
 """The entry point of `graphseg`."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -28,3 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("Stopped; finished results are kept.", error=True)
     return 1
+
+
+def run() -> int:
+    """Be the whole process. Searching the imported modules for garbage would take a tenth of a short run."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status

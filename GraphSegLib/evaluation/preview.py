@@ -48,9 +48,10 @@ def draw_preview(
         in_plane = np.abs(np.add(right, down)) > 0
         grid = _panel_grid(np.where(in_plane, centre, focus), width, right, down)
         shape = grid.shape[-2:]
-        seen = image.grid.contains(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))).reshape(shape)
-        grey = np.clip((resample(image, grid).reshape(shape) - dark) / (bright - dark or 1), 0, 1) * seen
-        panel = np.repeat(grey[..., None], 3, -1)
+        grey = np.clip((resample(image, grid) - np.float32(dark)) / np.float32(bright - dark or 1), 0, 1)
+        for depth in image.grid.depths(grid):
+            grey *= depth >= 0
+        panel = np.repeat(grey.reshape(*shape, 1), 3, -1)
         for field, color in regions:
             inside = resample(field.padded(1, -1), grid).reshape(shape) > 0
             panel[ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)] = color

@@ -10,6 +10,7 @@ from ..appearance.evidence import Evidence, NotFoundError, RegionEvidence
 from ..appearance.intensity import Pyramid
 from ..correspondence.registration import Anchors, unfold
 from ..geometry import masks
+from ..geometry.filters import resample
 from ..geometry.image import Array, Grid, Image, affine_from, lattice, transform
 from ..geometry.isosurface import rasterise
 from ..geometry.mesh import Mesh
@@ -90,7 +91,8 @@ class Fitter:
 
 def _strain(outcome: Outcome, mesh: Mesh, field: Image) -> float:
     """Return how far the graph had to bend, and the border to leave it: about 1 for a sound fit."""
-    apart = masks.size(field.with_array(rasterise(mesh, field.grid) != (field.array > 0)))
+    grid = field.grid.respaced(field.grid.spacing[::-1] * (field.ndim - 1))
+    apart = masks.size(Image(rasterise(mesh, grid) != (resample(field, grid) > 0), grid.affine))
     gap = apart / mesh.area() / field.grid.spacing.mean()
     return float(np.sqrt(gap * outcome.shape_energies.mean() / USUAL_STRAIN))
 

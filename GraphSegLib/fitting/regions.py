@@ -17,11 +17,8 @@ def _within(field: Image, view: Grid) -> Image:
         return field
     margin = int(np.ceil(view.spacing.max() / field.grid.spacing.min())) + 1
     grid, logits = field.grid.padded(margin), np.pad(field.array, margin, mode="edge")
-    mapping, indices = np.linalg.inv(view.affine) @ grid.affine, np.ogrid[tuple(map(slice, grid.shape))]
-    for row, length, spacing in zip(mapping, view.shape, view.spacing, strict=False):
-        place = sum(step * index for step, index in zip(row, indices, strict=False) if abs(step) > 1e-9) + row[-1]
-        depth = (length / 2 - np.abs(place - (length - 1) / 2)) * spacing / grid.spacing.min()
-        np.minimum(logits, (depth * SURE).astype(np.float32), out=logits)
+    for depth in view.depths(grid):
+        np.minimum(logits, (depth * SURE / grid.spacing.min()).astype(np.float32), out=logits)
     return Image(logits, grid.affine)
 
 

@@ -1,5 +1,6 @@
 """Smoothing, resampling and sampling of images."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..progress import threaded
 from .image import Array, Grid, Image, affine_from
 
 SLAB_VOXELS = 2**19
+BAND_ROWS, SMALL_VOXELS = 16, 2**16
 
 
 def to_sitk(image: Image) -> sitk.Image:
@@ -47,17 +49,26 @@ class Warp:
         self.transform = sitk.DisplacementFieldTransform(field)
 
 
-def _along_axes(array: Array, matrices: list[Array | None]) -> Array:
-    """Multiply each axis by its matrix. On our small grids BLAS beats a separable filter several times over."""
-    for axis, matrix in enumerate(matrices):
-        if matrix is None:
-            continue
-        shape = (*array.shape[:axis], len(matrix), *array.shape[axis + 1 :])
-        if axis == array.ndim - 1:
-            array = array.reshape(-1, array.shape[-1]) @ matrix.T
+def _along_axis(array: Array, matrix: Array, axis: int) -> Array:
+    """Multiply an axis by a banded matrix, a block of the band at a time."""
+    source = array.reshape(math.prod(array.shape[:axis]), array.shape[axis], -1)
+    product = np.empty((len(source), len(matrix), source.shape[2]), np.float32)
+    rows = BAND_ROWS if product.size > SMALL_VOXELS else len(matrix)
+    for start in range(0, len(matrix), rows):
+        used = np.flatnonzero(matrix[start : start + rows].any(0))
+        there, here = slice(used.min(initial=source.shape[1]), used.max(initial=0) + 1), slice(start, start + rows)
+        if source.shape[2] == 1:
+            np.matmul(source[:, there, 0], matrix[here, there].T, out=product[:, here, 0])
         else:
-            array = matrix @ array.reshape(int(np.prod(shape[:axis])), array.shape[axis], -1)
-        array = array.reshape(shape)
+            np.matmul(matrix[here, there], source[:, there], out=product[:, here])
+    return product.reshape(*array.shape[:axis], len(matrix), *array.shape[axis + 1 :])
+
+
+def _along_axes(array: Array, matrices: list[Array | None]) -> Array:
+    """Multiply each axis by its matrix, those that shrink first. BLAS beats a separable filter many times over."""
+    given = {axis: matrix for axis, matrix in enumerate(matrices) if matrix is not None}
+    for axis in sorted(given, key=lambda axis: (len(given[axis]) / array.shape[axis], -axis)):
+        array = _along_axis(array, given[axis], axis)
     return array
 
 
@@ -91,7 +102,7 @@ def resample(image: Image, grid: Grid, warp: Warp | None = None) -> Array:
         matrices: list[Array | None] = [
             _interpolation_matrix(start + step * np.arange(n), length) for start, step, n, length in axes
         ]
-        return _along_axes(image.array.astype(np.float32), matrices)
+        return _along_axes(image.array.astype(np.float32, copy=False), matrices)
     reference = sitk.Image([int(n) for n in grid.shape[::-1]], sitk.sitkUInt8)
     place_sitk(reference, grid)
     source = to_sitk(image.with_array(image.array.astype(np.float32, copy=False)))

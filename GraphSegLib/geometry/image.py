@@ -1,5 +1,6 @@
 """An image is an array on a grid; a grid is a shape and an affine."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,9 @@ MAX_WORKING_VOXELS = 5e7
 
 def transform(affine: Array, points: Array) -> Array:
     """Apply a (d + 1, d + 1) affine to (..., d) points."""
-    return points @ affine[:-1, :-1].T + affine[:-1, -1]
+    # One flat product is several times quicker than a stack of small ones.
+    moved = np.reshape(points, (-1, len(affine.T) - 1)) @ affine[:-1, :-1].T + affine[:-1, -1]
+    return moved.reshape(*np.shape(points)[:-1], len(affine) - 1)
 
 
 def affine_from(matrix: Array, translation: ArrayLike = 0.0) -> Array:
@@ -91,6 +94,13 @@ class Grid:
 
     def to_index(self, points: Array) -> Array:
         return transform(np.linalg.inv(self.affine), points)
+
+    def depths(self, other: "Grid") -> Iterator[Array]:
+        """Yield, for each axis, how many mm inside this grid's faces the voxels of `other` lie. They broadcast."""
+        mapping, indices = np.linalg.inv(self.affine) @ other.affine, np.ogrid[tuple(map(slice, other.shape))]
+        for row, length, spacing in zip(mapping, self.shape, self.spacing, strict=False):
+            place = sum(step * index for step, index in zip(row, indices, strict=False) if abs(step) > 1e-9) + row[-1]
+            yield (length / 2 - np.abs(place - (length - 1) / 2)) * spacing
 
     def contains(self, points: Array) -> Array:
         """Tell which (..., d) points lie in a voxel."""

@@ -1,8 +1,8 @@
 """Sorting a folder of DICOM files into volumes. Geometry comes from the slices' positions, never their thickness."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,13 @@ from . import itk
 
 MODALITY = "0008|0060"
 SERIES = "0020|000e"
+SERIES_NUMBER = "0020|0011"
 INSTANCE = "0020|0013"
+IDENTITY = "0008|0018"
+IMAGE_TYPE = "0008|0008"
 # What can tell apart images at one position, in order of preference.
 PHASES = {"0020|0012": "acquisition", "0020|0100": "time point", "0018|0086": "echo"}
+TAGS = (MODALITY, SERIES, SERIES_NUMBER, INSTANCE, IDENTITY, IMAGE_TYPE, *PHASES)
 
 SAME_POSITION_MM = 0.01
 MAX_GAP_MM = 12.0
@@ -32,7 +36,7 @@ class Slice:
     affine: Array
     tags: dict[str, str]
 
-    @property
+    @cached_property
     def height(self) -> float:
         normal = np.cross(self.affine[:3, 2], self.affine[:3, 1])
         return float(self.affine[:3, 3] @ normal / np.linalg.norm(normal))
@@ -50,20 +54,25 @@ class Stack:
         return sum(each.size[2] for each in self.slices)
 
 
-def _read_headers(folder: Path) -> list[Slice]:
-    slices: dict[object, Slice] = {}
+def _read_header(path: Path) -> Slice | None:
     reader = sitk.ImageFileReader()
     reader.SetImageIO("GDCMImageIO")
-    keys = [MODALITY, SERIES, INSTANCE, *PHASES, "0008|0008", "0008|0018", "0020|0011", "0008|103e"]
-    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError:
         # What GDCM cannot read as an image is a stray file: an index, a report, a viewer.
-        with suppress(GraphSegError), itk.itk_errors(path, ""):
-            reader.SetFileName(str(path))
-            reader.ReadImageInformation()
-            found = Slice(path, reader.GetSize(), sitk_affine(reader), {key: itk.tag(reader, key) for key in keys})
-            if "LOCALIZER" not in found.tags["0008|0008"]:
+        return None
+    return Slice(path, reader.GetSize(), sitk_affine(reader), {key: itk.tag(reader, key) for key in TAGS})
+
+
+def _read_headers(folder: Path) -> list[Slice]:
+    slices: dict[object, Slice] = {}
+    with itk.itk_errors(folder, "could not be read"):
+        for found in threaded(_read_header, sorted(path for path in folder.rglob("*") if path.is_file())):
+            if found is not None and "LOCALIZER" not in found.tags[IMAGE_TYPE]:
                 # A copy of a file counts once.
-                slices.setdefault((found.tags["0008|0018"] or path, *found.tags.values(), found.height), found)
+                slices.setdefault((found.tags[IDENTITY] or found.path, *found.tags.values(), found.height), found)
     return list(slices.values())
 
 
@@ -95,9 +104,9 @@ def find_stacks(folder: Path) -> list[Stack]:
     for each in _read_headers(folder):
         groups[each.tags[SERIES], each.size, *np.round(each.affine[:3, 1:3], 3).ravel()].append(each)
     stacks = []
-    for slices in sorted(groups.values(), key=lambda slices: slices[0].tags["0020|0011"].zfill(12)):
+    for slices in sorted(groups.values(), key=lambda slices: slices[0].tags[SERIES_NUMBER].zfill(12)):
         tags = slices[0].tags
-        series = " ".join(filter(None, [tags[MODALITY], "series", tags["0020|0011"]]))
+        series = " ".join(filter(None, [tags[MODALITY], "series", tags[SERIES_NUMBER]]))
         for phase, members in _split_phases(slices).items():
             stacks.append(
                 Stack(sorted(members, key=lambda each: each.height), f"{series}{phase}, {len(members)} images")
@@ -141,12 +150,14 @@ def read_folder(folder: Path, series: int | None = None) -> tuple[Image, str]:
     if first.size[2] > 1:
         raise GraphSegError(f"{folder} holds several multi-frame files; name one of them instead of the folder.")
 
-    def read_slice(each: Slice) -> Array:
+    def read_slice(each: Slice) -> sitk.Image:
         with itk.itk_errors(each.path, "could not be read"):
-            return sitk.GetArrayFromImage(sitk.ReadImage(str(each.path), imageIO="GDCMImageIO"))[0]
+            return sitk.ReadImage(str(each.path), imageIO="GDCMImageIO")
 
     # Slices are read singly because each may have its own rescale, and so its own pixel type.
-    array = _regular(folder, np.stack(list(threaded(read_slice, slices))), np.array([each.height for each in slices]))
+    images = list(threaded(read_slice, slices))
+    array = np.concatenate([sitk.GetArrayViewFromImage(image) for image in images])
+    array = _regular(folder, array, np.array([each.height for each in slices]))
     affine = first.affine.copy()
     # Under gantry tilt this step is not the slices' normal; the sheared grid is kept as it is.
     affine[:3, 0] = (slices[-1].affine[:3, 3] - first.affine[:3, 3]) / (len(array) - 1)
