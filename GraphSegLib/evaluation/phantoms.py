@@ -6,6 +6,7 @@ import numpy as np
 
 from ..geometry.filters import random_field, smooth
 from ..geometry.image import Array, Grid, Image
+from ..geometry.pose import plane_turn
 
 # Ellipsoids as (centre, radii), in mm along x, y, z.
 ORGAN = (((-28, 0, 0), (38, 36, 34)), ((8, -18, 12), (36, 17, 17)))
@@ -35,8 +36,7 @@ def make_phantom(seed: int, ndim: int = 3, spacing: float = 2.5, turn: float = 0
     rng = np.random.default_rng(seed)
     half = np.array([100.0, 100.0 if turn else 80.0, 62.0])[:ndim]
     grid = Grid.covering(-half, half, np.array([spacing, spacing, 1.2 * spacing])[:ndim])
-    rotation = np.eye(ndim)
-    rotation[:2, :2] = [[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]
+    rotation = plane_turn(turn, ndim)
     scale, shift, phases = rng.uniform(0.88, 1.1, ndim), rng.uniform(-6, 6, ndim), rng.uniform(0, 2 * np.pi, ndim)
 
     def anatomical(points: Array) -> Array:

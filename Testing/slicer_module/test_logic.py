@@ -13,10 +13,12 @@ import SimpleITK as sitk
 import slicer
 import vtk
 from host.pythonqt import dialog_answers
+from support import radiographs
 from support.datasets import dice, write_image, write_radiographs
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.evaluation import radiographs
+from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.filters import resample, to_sitk
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.io.labels import read_segments
@@ -117,6 +119,30 @@ def test_edits_are_followed_exported_and_never_discarded_unasked(host, volume, p
     host.wait()
     assert "edited by hand" in jobs[0].error
     assert np.array_equal(voxels(result), mask)
+
+
+def test_segments_that_share_a_layer_stay_apart(host, slice_model, tmp_path):
+    from GraphSegSlicer.scene.segments import readSegments
+    from GraphSegSlicer.scene.volumes import addVolume
+
+    slice_model.save(model := tmp_path / "two.gsm")
+    image = make_phantom(50, 2, 1.5).image
+    volume = addVolume(host.scene, Scan.of("", image).in_space(image), "slice")
+    result, annotator = host.logic.segment(volume, model), host.logic.openDataset(tmp_path / "set")
+    areas = {each["name"]: each["area_mm2"] for each in result.measurements}
+    assert host.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    assert result.segmentation.GetSegmentation().GetNumberOfLayers() == 1
+    annotator.addVolume(volume)
+    for name in areas:
+        annotator.takeSegment(result.segmentation, name)
+    assert host.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    annotator.save()
+
+    assert not host.logic.correction(result).isEdited()
+    for path in host.logic.export(result, tmp_path / "out")[0], tmp_path / "set/labels/case-001.seg.nrrd":
+        assert {each.name: masks.size(each.mask) for each in read_segments(path)[0]} == pytest.approx(areas)
+    host.logic.refit(result)
+    assert [masks.size(mask) for *_, mask in readSegments(result.segmentation)] == pytest.approx(list(areas.values()))
 
 
 def test_cancel_removes_the_private_copy_and_the_next_job_works(host, volume, model_file):

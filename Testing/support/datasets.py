@@ -4,11 +4,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from GraphSegLib.correspondence.from_curves import Curve, Drawing
-from GraphSegLib.evaluation import radiographs
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.io.labels import pack_layers, write_segmentation
 from GraphSegLib.io.markups import write_drawing
+from support import radiographs
 
 
 def write_image(image, path):

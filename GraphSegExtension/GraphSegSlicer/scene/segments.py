@@ -97,7 +97,10 @@ def readMask(node: Node, segment: Any) -> Image | None:
     slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentBinaryLabelmapRepresentation(node, identifier, data, True)
     if data.IsEmpty() or data.GetPointData().GetScalars() is None:
         return None
-    array = vtk_to_numpy(data.GetPointData().GetScalars()).reshape(data.GetDimensions()[::-1]) > 0
+    # This is the whole layer, which segments share after Segment Editor made them or a scene was saved.
+    array = (
+        vtk_to_numpy(data.GetPointData().GetScalars()).reshape(data.GetDimensions()[::-1]) == segment.GetLabelValue()
+    )
     data.GetImageToWorldMatrix(matrix := vtkMatrix4x4())
     box = tuple(slice(start, start + n) for start, n in zip(data.GetExtent()[4::-2], array.shape, strict=True))
     mask = Image(array, Grid(array.shape, toAffine(matrix)).window(box).affine)

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from support import radiographs
 from support.datasets import dice, write_image
 from support.dicom import PATIENT, write_series
 
 from GraphSegLib.cli.main import main
 from GraphSegLib.correspondence.from_curves import Drawing
-from GraphSegLib.evaluation import radiographs
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.filters import from_sitk, to_sitk
 from GraphSegLib.io.markups import write_drawing

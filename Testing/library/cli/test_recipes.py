@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from benchmarks import scr
 from PIL import Image as Picture
+from support import radiographs
 from support.datasets import write_image, write_radiographs
 
-from GraphSegLib.evaluation import radiographs
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.image import affine_from
 

@@ -1,12 +1,12 @@
-"""Synthetic radiographs of a chest, a hand and a knee, for the recipes and the tests."""
+"""Synthetic radiographs of a chest, a hand and a knee, on which the recipes are tested."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..correspondence.from_curves import Curve, Drawing
-from ..geometry.filters import random_field, smooth
-from ..geometry.image import Array, Grid, Image
+from GraphSegLib.correspondence.from_curves import Curve, Drawing
+from GraphSegLib.geometry.filters import random_field, smooth
+from GraphSegLib.geometry.image import Array, Grid, Image
 
 GRID = Grid.covering(np.zeros(2), np.full(2, 191.0), 1.0)
 

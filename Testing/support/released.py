@@ -1,0 +1,54 @@
+"""The files that released versions saved, and what must stay true of them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from GraphSegLib.io.workspace import Workspace
+from GraphSegLib.training import open_dataset
+
+RELEASES = sorted(path.parent for path in (Path(__file__).parents[1] / "fixtures").glob("*/expected.json"))
+
+
+def describe_result(result):
+    named = [name for fit in result.fits if fit.part.region is None for name in fit.part.point_names]
+    return {
+        "landmarks": len(result.landmarks),
+        "points": {name: result.landmarks[name].round(2).tolist() for name in named},
+        "sizes": {f"{each.label}={each.name}": round(each.size) for each in result.structures},
+    }
+
+
+def describe_dataset(root):
+    workspace, cases = Workspace(root), open_dataset(root)
+    return {
+        "states": {case: [state, *workspace.missing(case)] for case, state in workspace.cases().items()},
+        "edges": [list(edge) for edge in workspace.edges],
+        "cases": {
+            each.name: {
+                "pixels": {cases.structures[value]: int(mask.array.sum()) for value, mask in each.masks.items()},
+                "points": {name: at.tolist() for name, at in each.drawing.points.items()},
+                "curves": {name: curve.points.tolist() for name, curve in each.drawing.curves.items()},
+            }
+            for each in cases.examples
+        },
+    }
+
+
+def describe_scene(logic):
+    import slicer
+
+    (result,) = logic.results()
+    mask = slicer.util.arrayFromSegmentBinaryLabelmap(
+        result.segmentation, result.segmentation.GetSegmentation().GetNthSegmentID(0), result.volume
+    )
+    return {
+        "measurements": result.measurements,
+        "voxels": int(np.count_nonzero(mask)),
+        "surface points": [node.GetPolyData().GetNumberOfPoints() for node in result.surfaces],
+        "curve points": [node.GetNumberOfControlPoints() for node in result.curves],
+        "pins": slicer.util.arrayFromMarkupsControlPoints(result.pins).tolist(),
+        "edited": result.edited,
+        "case": logic.annotator.case.name,
+        "placed": sorted(logic.annotator.case.placed()),
+    }
