@@ -1,6 +1,5 @@
 """Segmenting many scans into one folder, resumably. A bad case does not stop the others."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any
 
 from . import __version__
 from .errors import GraphSegError
-from .io.files import PathLike, case_name, write_table
+from .io.files import PathLike, case_name, fingerprint_of, write_table
 from .io.images import content_digest
 from .model import Model, load_model
 from .progress import Progress, silent, span
@@ -61,9 +60,7 @@ def segment_case(
 ) -> dict[str, Any]:
     """Segment one input into `folder`, unless its result is there already. Return its report, also on failure."""
     try:
-        fingerprint = hashlib.sha256(
-            repr((content_digest(source), model.digest, options.key(), __version__)).encode()
-        ).hexdigest()[:32]
+        fingerprint = fingerprint_of(content_digest(source), model.digest, options.key(), __version__)
         if (report := finished_report(folder, fingerprint, overwrite)) is not None:
             return report | {"kept": True}
         result = segment(
@@ -155,9 +152,7 @@ def segment_follow_up(
     """Do what `graphseg pair` does: write both cases and change.csv, and return that table's rows."""
     inputs, out = [Path(first), Path(second)], Path(out)
     model = model if isinstance(model, Model) else load_model(model)
-    fingerprint = hashlib.sha256(repr((*map(content_digest, inputs), model.digest, __version__)).encode()).hexdigest()[
-        :32
-    ]
+    fingerprint = fingerprint_of(*map(content_digest, inputs), model.digest, __version__)
     folders = [out / name for name in case_names(inputs)]
     finished = [finished_report(folder, fingerprint, overwrite) for folder in folders]
     if (out / "change.csv").exists() and not all(finished) and not overwrite:

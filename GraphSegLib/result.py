@@ -29,10 +29,11 @@ class Result:
 
     @cached_property
     def structures(self) -> list[Structure]:
-        regions = [(fit.part.name, fit.part.region, fit.field) for fit in self.fits if fit.part.region and fit.field]
+        colors = {label: structure_color(number) for number, label in enumerate(self.model.structures)}
         return [
-            Structure(name, region.label, structure_color(k), field, self.scan)
-            for k, (name, region, field) in enumerate(regions)
+            Structure(fit.part.name, region.label, colors[region.label], fit.field, self.scan)
+            for fit in self.fits
+            if (region := fit.part.region) and fit.field
         ]
 
     @property

@@ -10,7 +10,8 @@ MIN_CONFIDENCE, MAX_STRAIN = 0.45, 1.7
 
 def review_notes(result: Result) -> list[str]:
     """Return a sentence for each reason; none for a result that looks sound."""
-    notes, anatomy = [], result.model.anatomy
+    anatomy, found = result.model.anatomy, {each.label for each in result.structures}
+    notes = [f"No {name} was found." for label, name in result.model.structures.items() if label not in found]
     comparable = anatomy.frame is None and anatomy.ndim == result.scan.image.ndim
     for each in result.structures:
         least, _, greatest = result.model.regions[each.label].sizes

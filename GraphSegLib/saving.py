@@ -1,6 +1,5 @@
 """Writing results: a folder for each case, and the reports that cover them all."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from .errors import GraphSegError
 from .evaluation.preview import draw_preview
 from .evaluation.report import URGENCY, batch_page, result_rows
 from .io import itk
-from .io.files import read_json, visible, whole_folder, write_json, write_table, write_text
+from .io.files import fingerprint_of, read_json, visible, whole_folder, write_json, write_table, write_text
 from .io.labels import write_segmentation
 from .io.markups import write_drawing, write_lines
 from .io.surfaces import SURFACE_FORMATS, write_surfaces
@@ -162,10 +161,8 @@ def write_summary(out: Path, failures: Sequence[dict[str, Any]] = ()) -> None:
 
 
 def save_result(result: Result, out: Path, formats: Formats, overwrite: bool) -> Path:
-    content = hashlib.sha256(repr((result.model.digest, result.scan.digest, formats)).encode())
-    for fit in result.fits:
-        content.update(fit.landmarks.tobytes())
-    folder, fingerprint = out / result.scan.name, content.hexdigest()[:32]
+    folder, landmarks = out / result.scan.name, [fit.landmarks.tobytes() for fit in result.fits]
+    fingerprint = fingerprint_of(result.model.digest, result.scan.digest, formats, landmarks)
     if finished_report(folder, fingerprint, overwrite) is None:
         write_case(result, folder, formats, fingerprint)
     write_summary(out)

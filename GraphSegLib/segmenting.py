@@ -152,7 +152,7 @@ def segment_pair(
 
 
 def size_changes(first: Result, second: Result) -> list[dict[str, Any]]:
-    """Return each structure's size in both results, in ml or in 2D mm^2, and the change."""
+    """Return the sizes of each structure that both results have, in ml or in 2D mm^2, and the change."""
     unit, scale = ("ml", 1000) if first.scan.image.ndim == 3 else ("mm2", 1)
     return [
         {
@@ -163,5 +163,7 @@ def size_changes(first: Result, second: Result) -> list[dict[str, Any]]:
             "change_percent": 100 * (b.size / a.size - 1),
             "partial": a.partial or b.partial,
         }
-        for a, b in zip(first.structures, second.structures, strict=True)
+        for a in first.structures
+        for b in second.structures
+        if a.label == b.label
     ]

@@ -1,6 +1,5 @@
 """Training a model from a dataset folder."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +14,7 @@ from .fitting.training import check_examples, train_anatomy
 from .geometry.image import Image
 from .io import structures
 from .io.dataset import Annotation, list_cases, read_annotations, read_patients
-from .io.files import PathLike
+from .io.files import PathLike, fingerprint_of
 from .io.graph_file import read_graph
 from .io.images import content_digest, read_scan
 from .model import Model
@@ -36,17 +35,9 @@ class TrainingSet:
     @property
     def digest(self) -> str:
         """Changes with anything in the dataset that would change a model."""
-        files = [
-            path
-            for each in self.annotations
-            for path in (each.files.image, each.files.labels, each.files.landmarks)
-            if path
-        ]
-        return hashlib.sha256(
-            repr(
-                (list(map(content_digest, files)), self.structures, self.graph, [e.patient for e in self.examples])
-            ).encode()
-        ).hexdigest()[:32]
+        files = [(each.files.image, each.files.labels, each.files.landmarks) for each in self.annotations]
+        contents = [content_digest(path) for paths in files for path in paths if path]
+        return fingerprint_of(contents, self.structures, self.graph, [each.patient for each in self.examples])
 
     def subset(self, cases: Sequence[int]) -> "TrainingSet":
         return replace(

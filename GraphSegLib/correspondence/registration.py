@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from ..geometry.graph import adjacency, neighbour_mean
 from ..geometry.image import Array, Grid, affine_from, transform
 from ..geometry.mesh import Mesh
-from ..geometry.pose import fit_pose, nearest_rotation, turn_angle
+from ..geometry.pose import fit_pose, nearest_rotation, plane_turn, turn_angle
 
 ANCHOR_WEIGHT = 1e3
 
@@ -134,8 +134,7 @@ def find_turn(template: Mesh, target: Target) -> Array:
     if ndim == 2 or turn_angle(best) < np.pi / 4:
         return best
     # Patients turn about their own long axis; a tilted reading must fit clearly better than that.
-    angles = np.linspace(0, 2 * np.pi, 8, endpoint=False)
-    starts = [affine_from(np.array([[np.cos(a), -np.sin(a)], [np.sin(a), np.cos(a)]])) for a in angles]
+    starts = [plane_turn(eighths * np.pi / 4, 3) for eighths in range(8)]
     level_misfit, level_turn = min((settle(start, level=True) for start in starts), key=lambda outcome: outcome[0])
     return level_turn if level_misfit < 1.4 * misfit else best
 

@@ -14,7 +14,7 @@ from ..geometry.filters import resample
 from ..geometry.image import Array, Grid, Image, affine_from, lattice, transform
 from ..geometry.isosurface import rasterise
 from ..geometry.mesh import Mesh
-from ..geometry.pose import fit_pose
+from ..geometry.pose import fit_pose, plane_turn
 from .model import Part, Region
 from .search import Outcome, build_problem, solve_level
 
@@ -25,6 +25,7 @@ MIN_SIZE_SHARE = 0.1
 CLEARLY_UPRIGHT, CLEARLY_TURNED, IMPLAUSIBLE = 0.85, 0.6, 0.15
 # The median product of a landmark's shape energy and the border's distance from the graph, in voxels, on unseen cases.
 USUAL_STRAIN = 0.4
+MAX_TURNED_STRAIN = 2.8
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Fitter:
         field = with_topology(cast(RegionEvidence, self.evidence).narrow_band(mesh), mesh, region, mesh.vertices[:0])
         size = masks.size(field.with_array(field.array > 0)) / region.sizes[0]
         strain = _strain(outcome, mesh, field)
-        if confidence * min(size, 1.5) < IMPLAUSIBLE * strain and confidence < CLEARLY_UPRIGHT:
+        if confidence * min(size, 1.5) < IMPLAUSIBLE * min(strain, 2) and confidence < CLEARLY_UPRIGHT:
             raise NotFoundError
         return RegionState(mesh, field, Anchors(), strain)
 
@@ -122,10 +123,16 @@ def _as_it_lies(part: Part, scan: Image, anchors: Anchors, solver: str | None) -
     upright = Fitter(part, scan, np.eye(scan.ndim + 1), anchors, solver)
     if scan.ndim == 2 or part.grey.window is None or upright.evidence.confidence > CLEARLY_UPRIGHT:
         return upright
-    quarter = affine_from(np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]))
-    turned = [Fitter(part, scan, np.linalg.matrix_power(quarter, turns), anchors, solver) for turns in (1, 2, 3)]
+    poses = [affine_from(plane_turn(quarters * np.pi / 2, 3).round()) for quarters in (1, 2, 3)]
+    turned = [Fitter(part, scan, pose, anchors, solver) for pose in poses]
     best = max(turned, key=lambda fitter: fitter.evidence.confidence)
-    return best if best.evidence.confidence > max(1.15 * upright.evidence.confidence, CLEARLY_TURNED) else upright
+    if best.evidence.confidence < max(1.15 * upright.evidence.confidence, CLEARLY_TURNED):
+        return upright
+    # Turned, a lookalike can convince the locator, as a stomach full of contrast does for the spleen; not so the graph.
+    with suppress(NotFoundError):
+        if best.narrow_band(best.search()).strain < MAX_TURNED_STRAIN:
+            return best
+    return upright
 
 
 def aligned_fitter(part: Part, image: Image, anchors: Anchors, solver: str | None) -> tuple[Fitter, Array | None]:

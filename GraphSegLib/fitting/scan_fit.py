@@ -88,11 +88,12 @@ class _WarmPart:
 
 
 class ScanFit:
-    """A model fitted to one scan. Positions are in the image's coordinates."""
+    """A model fitted to one scan. Positions are in the image's coordinates. A region that is not found is left out."""
 
     def __init__(self, anatomy: Anatomy, image: Image, solver: str | None = None, progress: Progress = silent) -> None:
         scaling, points = frame_scaling(anatomy.frame, image.grid), np.zeros((0, image.ndim))
         self._parts: list[_WarmPart] = []
+        lacking: list[str] = []
         for number, part in enumerate(anatomy.parts):
             anchors = Anchors() if part.region is None else anchors_of(part.region.anchors, points)
             report = share(progress, number, len(anatomy.parts), f"{part.name}: ")
@@ -103,16 +104,21 @@ class ScanFit:
             try:
                 self._parts.append(_WarmPart(part, seen, scaling, anchors, solver, report))
             except NotFoundError:
-                raise GraphSegError(
-                    f"No {part.name} was found; the scan does not show it as the training scans did."
-                ) from None
+                # A patient may lack one kidney; a scan that lacks most structures shows something else.
+                lacking.append(part.name)
+                if part.region is None or 2 * len(lacking) > sum(each.region is not None for each in anatomy.parts):
+                    raise GraphSegError(
+                        f"No {' or '.join(lacking)} was found; the scan does not show it as the training scans did."
+                    ) from None
             if part.region is None:
                 points = self._parts[0].pinned().landmarks
         self._unpinned = [part.pinned() for part in self._parts]
 
     def join(self, other: "ScanFit") -> None:
-        for ours, theirs in zip(self._parts, other._parts, strict=True):
-            ours.join(theirs)
+        theirs = {each.fitter.part.name: each for each in other._parts}
+        for ours in self._parts:
+            if (name := ours.fitter.part.name) in theirs:
+                ours.join(theirs[name])
 
     def cost_map(self, name: str) -> Image:
         for part in self._parts:

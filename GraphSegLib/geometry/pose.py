@@ -15,6 +15,13 @@ def nearest_rotation(matrix: Array) -> Array:
     return left @ right
 
 
+def plane_turn(angle: float, ndim: int = 2) -> Array:
+    """Return the rotation by `angle` radians from x towards y: in 3D, about the body's long axis."""
+    turn = np.eye(ndim)
+    turn[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    return turn
+
+
 def turn_angle(matrix: Array) -> float:
     """Return the angle in radians of the rotation nearest to a (d, d) matrix."""
     return float(np.arccos(np.clip((np.trace(nearest_rotation(matrix)) - len(matrix) + 2) / 2, -1, 1)))

@@ -48,9 +48,8 @@ class Scan:
     @property
     def digest(self) -> str:
         """Identifies the voxels without revealing them, so that a result can say that its case was trained on."""
-        return hashlib.sha256(thinned(self.image.canonical().array, 20_000).astype(np.float32).tobytes()).hexdigest()[
-            :12
-        ]
+        voxels = thinned(self.image.canonical().array, 20_000).astype(np.float32)
+        return hashlib.sha256(voxels.tobytes()).hexdigest()[:12]
 
     def in_space(self, image: Image) -> Image:
         """Return an image in working coordinates as a 3D one in LPS: a 2D image becomes one slice."""

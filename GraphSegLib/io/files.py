@@ -1,6 +1,7 @@
 """File names, and writing files whole or not at all."""
 
 import csv
+import hashlib
 import json
 import os
 import re
@@ -24,6 +25,11 @@ def case_name(path: Path) -> str:
     name = Path(os.path.abspath(path)).name
     stem = name if path.is_dir() else MARKUP_SUFFIX.sub("", IMAGE_SUFFIX.sub("", name))
     return stem if stem.strip(". ") else "scan"
+
+
+def fingerprint_of(*facts: object) -> str:
+    """Return a hash that changes with any of the facts, to tell whether earlier work can be kept."""
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
 def visible(folder: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 from support.datasets import dice, in_3d, write_dataset, write_image
 from support.surfaces import count_crossings
 
@@ -22,6 +23,7 @@ from GraphSegLib.geometry.image import Grid, Image, affine_from
 from GraphSegLib.geometry.isosurface import isosurface, rasterise
 from GraphSegLib.io.labels import SegmentHeader, read_segments, write_segmentation
 from GraphSegLib.io.markups import read_drawing, write_drawing
+from GraphSegLib.review import review_notes
 from GraphSegLib.solvers import Problem
 from GraphSegLib.training import open_dataset
 from GraphSegLib.validating import split
@@ -284,3 +286,26 @@ def test_a_false_spacing_is_marked_in_every_output_and_an_absurd_one_refused(vol
     assert sitk.ReadImage(folder / "preview.png")[0, 0] == (255, 140, 0)
     with pytest.raises(gs.GraphSegError, match="is the spacing right"):
         gs.segment(to_sitk(UNSEEN.image.moved(affine_from(np.eye(3) * 1000))), volume_model)
+
+
+def test_a_shape_unlike_the_training_shapes_is_marked_and_a_usual_one_is_not(slice_model):
+    phantom = make_phantom(50, 2, 1.5)
+    assert review_notes(gs.segment(to_sitk(phantom.image), slice_model)) == []
+    rows, columns = np.indices(phantom.labels.array.shape)
+    waves = (rows + 7 * np.sin(columns / 5)).astype(int).clip(0, len(rows) - 1)
+    result = gs.segment(to_sitk(phantom.image.with_array(phantom.image.array[waves, columns])), slice_model)
+    assert "The organ looks unlike those in training; check the outline." in review_notes(result)
+
+
+def test_a_patient_who_lacks_one_structure_keeps_the_others(slice_model, tmp_path):
+    phantom = make_phantom(50, 2, 1.5)
+    gone = ndimage.binary_dilation(phantom.labels.array == 2, iterations=2) & (phantom.labels.array != 1)
+    around = np.median(phantom.image.array[ndimage.binary_dilation(gone, iterations=3) & (phantom.labels.array == 0)])
+    scan = to_sitk(phantom.image.with_array(np.where(gone, around, phantom.image.array)))
+    result = gs.segment(scan, slice_model)
+    assert np.unique(result.labels).tolist() == [0, 1]
+    assert dice(result.labels == 1, phantom.labels.array == 1) > 0.95
+    report = json.loads((result.save(tmp_path) / "report.json").read_text())
+    assert (report["status"], report["notes"][0]) == ("review", "No neighbour was found.")
+    changes = gs.size_changes(*gs.segment_pair(to_sitk(phantom.image), scan, slice_model))
+    assert [row["structure"] for row in changes] == ["organ"]
