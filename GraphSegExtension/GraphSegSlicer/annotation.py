@@ -60,7 +60,7 @@ class Annotator:
 
     @staticmethod
     def savedFolder(scene: Any) -> Path | None:
-        return next((Path(Record(node).get("folder")) for node in Record.findNodes(scene, KIND)), None)
+        return next((Path(Record(node).get("folder")).absolute() for node in Record.findNodes(scene, KIND)), None)
 
     def close(self, removeNodes: bool = True) -> None:
         self.save()
