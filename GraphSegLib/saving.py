@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -108,9 +110,8 @@ def write_case(result: Result, folder: Path, formats: Formats, fingerprint: str)
             if (curves := result.curves()).curves:
                 write_drawing(new / "curves.mrk.json", curves)
             write_drawing(new / "landmarks.mrk.json", Drawing(result.landmarks))
-            _write_preview(result, new / "preview.png")
 
-        list(threaded(lambda write: write(), [voxels, geometry]))
+        list(threaded(call, [voxels, geometry, partial(_write_preview, result, new / "preview.png")]))
         if measured is not None:
             write_lines(new / "lines.mrk.json", measured.lines)
         report = describe(result, fingerprint) | {

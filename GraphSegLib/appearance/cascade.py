@@ -5,6 +5,8 @@ the others work in a band around the border found so far, and see that estimate 
 """
 
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 
 import numpy as np
 from scipy import ndimage
@@ -12,6 +14,7 @@ from scipy import ndimage
 from ..geometry import masks
 from ..geometry.filters import resample, smooth
 from ..geometry.image import Array, Grid, Image
+from ..progress import threaded
 from .intensity import Source
 from .network import Network
 from .stencil import Channel, Features, image_sources, reach, squash
@@ -97,8 +100,10 @@ class Layout:
     def features(self, source: Source, estimate: Estimate, core: Grid) -> Features:
         """Return the features, on any part `core` of this pass's grid, of a pass that follows `estimate`."""
         grid = core.padded(reach(self.channels))
-        intensity, logits = source.render(grid), resample(estimate.field, grid)
-        contrast = squash((smooth(intensity, 0.6) - resample(estimate.brightness, grid)) / (0.04 + estimate.spread / 2))
+        priors = (partial(resample, each, grid) for each in (estimate.field, estimate.brightness))
+        intensity, logits, brightness = threaded(call, [partial(source.render, grid), *priors])
+        contrast = np.subtract(smooth(intensity, 0.6), brightness, out=brightness)
+        contrast = squash(np.divide(contrast, 0.04 + estimate.spread / 2, out=contrast))
 
         def extras(indices: Array) -> Array:
             position = (core.to_world(indices) - estimate.centre) / (3 * estimate.extent)

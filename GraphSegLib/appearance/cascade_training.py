@@ -51,13 +51,15 @@ UNCALIBRATED: Recipe = (
 )
 # A ring needs fewer samples than a sphere, so in 2D the outer ones reach further.
 WIDENING = {2: 1.8, 3: 1.0}
-VIEWS = {2: 300, 3: 100}
+VIEWS = {2: 300, 3: 200}
+# Volumes show a network far more places than pictures do, so it needs less restraint.
+DROPOUT = {2: 0.12, 3: 0.05}
 SAMPLES = 800_000
 STEPS = 5000
 COMMON_SHARE = 0.05
 GROSS_ERRORS = 0.6
 """The share of views in which the second pass starts from an estimate that lacks an end, or has a false bulge."""
-PATCHES, PATCH = 4, 36
+PATCHES, PATCH = {2: 4, 3: 2}, 36
 
 # How many voxels the structure fills in the first and in the last pass, by dimension.
 COARSE_VOXELS = {2: 900, 3: 8000}
@@ -165,9 +167,9 @@ def _examples(
     weights = band * np.where(np.abs(before.array) < 4, np.float32(4), np.float32(1)) + np.float32(1e-6)
     shape = np.array(band.shape)
     boxes = [tuple(slice(0, n) for n in shape)]
-    if band.size > 2 * PATCHES * PATCH**band.ndim:
+    if band.size > 2 * PATCHES[band.ndim] * PATCH**band.ndim:
         # Features of a few patches cost a fraction of the whole grid's, and time buys more in further views.
-        centres = np.transpose(np.unravel_index(_draw(weights, PATCHES, rng), band.shape))
+        centres = np.transpose(np.unravel_index(_draw(weights, PATCHES[band.ndim], rng), band.shape))
         boxes = [
             tuple(slice(max(c - PATCH // 2, 0), min(c + PATCH // 2, n)) for c, n in zip(at, shape, strict=True))
             for at in centres
@@ -224,6 +226,7 @@ def train_cascade(
             round(STEPS * effort),
             rng,
             span(report, 0.5, 1),
+            DROPOUT[len(layout.spacing)],
         )
         if not passes:
             # Its examples show a small structure far more often than a scan does, which makes it too eager.

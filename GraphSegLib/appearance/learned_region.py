@@ -17,7 +17,7 @@ from .cascade import SURE, Estimate, Pass, sureness, without_strays
 from .evidence import NotFoundError
 from .intensity import Source
 
-REACHES = (8, 4, 2, 1)
+REACHES = (6, 2, 1)
 VETO_MARGIN = 3.0
 REVISIONS = 3
 

@@ -15,7 +15,6 @@ LossGradient = Callable[[Array, Array], Array]
 BATCH = 512
 LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.4
-# Hiding this share of the features makes the network lean on none that a few cases happen to share.
 DROPOUT = 0.12
 # Keeps whitening from blowing up directions that hold only noise.
 WHITENING_FLOOR = 0.1
@@ -73,8 +72,12 @@ def train_network(
     steps: int,
     rng: np.random.Generator,
     progress: Progress = silent,
+    dropout: float = DROPOUT,
 ) -> Network:
-    """Fit a network, whose hidden and output widths are `layers`, to (n, f) int8 features with AdamW."""
+    """Fit a network, whose hidden and output widths are `layers`, to (n, f) int8 features with AdamW.
+
+    Hiding the share `dropout` of the features makes it lean on none that a few cases happen to share.
+    """
     widths = [features.shape[1], *layers]
     mean, whiten = _whitening(features)
     parameters, gradient, momentum, power = np.zeros((4, sum((a + 1) * b for a, b in pairwise(widths))), np.float32)
@@ -82,7 +85,7 @@ def train_network(
     for weight in state.weights:
         weight[:] = rng.standard_normal(weight.shape) / np.sqrt(len(weight))
 
-    keep = (rng.random((5 * BATCH, widths[0])) > DROPOUT).astype(np.float32) / np.float32(1 - DROPOUT)
+    keep = (rng.random((5 * BATCH, widths[0])) > dropout).astype(np.float32) / np.float32(1 - dropout)
     for step in range(1, steps + 1):
         rows = rng.integers(len(features), size=BATCH)
         batch = features.take(rows, 0).astype(np.float32)

@@ -107,7 +107,8 @@ class Features:
         self._stack = np.empty((len(channels), *shape), np.int8)
 
         def fill(source: str) -> None:
-            values = np.clip(sources[source](), -1, 1) * np.float32(127)
+            values = np.clip(sources[source](), -1, 1)
+            values *= 127
             for plane, channel in zip(self._stack, channels, strict=True):
                 if channel.source == source:
                     np.rint(smooth(values, channel.sigma / core.spacing), out=plane, casting="unsafe")

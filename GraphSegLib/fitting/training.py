@@ -37,6 +37,8 @@ POINTS = "landmarks"
 
 # A contour can take any region's outline, but a surface of fixed topology would close real tunnels, such as vessels.
 GRAPH_SHARE = {2: 0.6, 3: 0.15}
+# The step and the reach of a region's graph search, in the second pass's voxels.
+SEARCH = {2: (0.6, 4.8), 3: (0.8, 0.8)}
 CANDIDATE_MARGIN = 30.0
 OUTLIER_RANGES = 4.0
 # Regions that share less of the smaller one than this only touch.
@@ -175,8 +177,8 @@ def train_region(
         appearance = LearnedRegion(
             passes[0], passes[1], passes[2], matched.cells, matched.parts, sureness, GRAPH_SHARE[ndim]
         )
-        step = float(layouts[1].spacing.min())
-        levels = (Level(0.6 * step, 1.2 * step * (4 - ndim) ** 2, 0, 60, 1.0),)
+        step, reach = (voxels * float(layouts[1].spacing.min()) for voxels in SEARCH[ndim])
+        levels = (Level(step, reach, 0, 60, 1.0),)
     region = Region(
         label, matched.cells, matched.parts, tuple(np.quantile(sizes, [0, 0.5, 1]).tolist()), matched.anchors
     )

@@ -48,7 +48,8 @@ class NodeComboBox(Wrapper):
         self._list()
 
     def _list(self):
-        every = [self._scene.GetNodes().GetItemAsObject(k) for k in range(self._scene.GetNumberOfNodes())]
+        count, nth = self._scene.GetNumberOfNodesByClass, self._scene.GetNthNodeByClass
+        every = [nth(k, kind) for kind in self.nodeTypes for k in range(count(kind))]
         nodes = [None] * self.noneEnabled + [node for node in every if node.GetClassName() in self.nodeTypes]
         if nodes != self._nodes:
             self._nodes[:] = nodes
