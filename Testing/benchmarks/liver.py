@@ -5,6 +5,7 @@ from itertools import permutations, product
 from common import DATA, RESULTS, gs, run_named, timed, unseen_cases  # isort: skip
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 from support.datasets import dice
 from support.surfaces import count_crossings
@@ -19,7 +20,7 @@ from GraphSegLib.geometry.filters import Warp, random_field, resample, smooth
 from GraphSegLib.geometry.image import Grid, Image, affine_from, transform
 from GraphSegLib.geometry.isosurface import isosurface, rasterise, to_polydata
 from GraphSegLib.geometry.mesh import Mesh
-from GraphSegLib.geometry.pose import align
+from GraphSegLib.geometry.pose import align, plane_turn
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.io.markups import read_drawing
@@ -196,7 +197,7 @@ def orientation():
     )
     rows, agreements = [], []
     for quarters in range(4):
-        turn = np.linalg.matrix_power(affine_from(np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])), quarters)
+        turn = affine_from(plane_turn(quarters * np.pi / 2, 3).round())
         rows.append(
             {
                 "copy": f"turned {90 * quarters}",
@@ -234,10 +235,52 @@ def refusals():
     return [{"scans": kind, **each} for kind, each in counts.items()]
 
 
-if __name__ == "__main__":
-    run_named(
-        {
-            study.__name__: study
-            for study in (bundled, graph, correspondence, surfaces, landmarks, pins, change, orientation, refusals)
+def patients():
+    """Simulated kinds of patient and scan. They show a trend, and do not replace real ones."""
+    scores = {}
+    for number, (_, case, model) in enumerate(unseen_cases("liver")):
+        image, rng = case.image(), np.random.default_rng(number)
+        values, truth = image.array.astype(np.float32), resample(case.masks[1], case.grid) > 0.5
+        inside, usual = smooth(truth, 0.7), np.median(values[truth])
+        deep = smooth(truth, 12 / case.grid.spacing)
+        offsets = zip(np.ogrid[tuple(map(slice, deep.shape))], rng.choice(np.argwhere(deep > 0.8)), strict=True)
+        radii = np.sqrt(sum(((k - at) * step) ** 2 for (k, at), step in zip(offsets, case.grid.spacing, strict=True)))
+        soft = smooth(values, 1)
+        kinds = {
+            "fatty, at 10 HU": values + inside * (10 - usual),
+            "enhancement cut to a quarter": values - 0.75 * np.clip(soft - 40, 0, 200) * (soft < 270),
+            "a tumour of 10 cm": values + inside * smooth(radii < 50, 1) * (30 - usual),
+            "noise of 30 HU": values + rng.normal(0, 30, values.shape).astype(np.float32),
         }
-    )
+        scans = {kind: image.with_array(array) for kind, array in kinds.items()}
+        for kind, scan in (scans | {"prone, unknown to the header": image.moved(np.diag([-1, -1, 1, 1]))}).items():
+            try:
+                found = gs.segment(Scan.of("", scan), model).labels > 0
+            except gs.GraphSegError:
+                found = np.zeros_like(truth)
+            scores.setdefault(kind, []).append(dice(found, truth))
+    return [
+        {
+            "scans": kind,
+            "dice": float(np.mean(each)),
+            "median": float(np.median(each)),
+            "worst": min(each),
+            "refused": each.count(0),
+        }
+        for kind, each in scores.items()
+    ]
+
+
+def ceiling():
+    """What a perfect outline scores if it closes the labels' holes and tunnels for vessels."""
+    rows = []
+    for case in open_dataset(DATA / "liver_ct").examples:
+        truth = case.masks[1].padded(3).array
+        closed = ndimage.binary_fill_holes(ndimage.binary_closing(truth, iterations=2))
+        rows.append(mask_scores(closed, truth, case.grid.spacing))
+    return [{key: float(np.mean([row[key] for row in rows])) for key in ("dice", "mean_mm", "max_mm", "sliver")}]
+
+
+if __name__ == "__main__":
+    accuracy = bundled, graph, ceiling, correspondence, surfaces, landmarks, pins, change
+    run_named({study.__name__: study for study in (*accuracy, orientation, patients, refusals)})
