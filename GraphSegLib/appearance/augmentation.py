@@ -9,6 +9,14 @@ from ..geometry.filters import random_field, resample, smooth
 from ..geometry.image import Array, Grid, Image, affine_from, transform
 from .intensity import Pyramid
 
+UNENHANCED_SHARE = 0.2
+
+
+def _less_enhanced(greys: Array, window: tuple[float, float], kept: float) -> Array:
+    """Keep this share of what contrast agent adds to soft tissue, at 40 HU; bone stays as it is."""
+    units = window[0] + greys * (window[1] - window[0])
+    return greys - np.interp(units, [40, 240, 275], [0, 200 * (1 - kept), 0]) / (window[1] - window[0])
+
 
 def random_pose(centre: Array, turn: float, stretch: float, rng: np.random.Generator) -> Array:
     """Return an affine about `centre`, with deviations `turn` in radians and `stretch` as a share."""
@@ -30,6 +38,8 @@ class Variation:
     """How far the structure's brightness varies between patients."""
     lesion_contrast: float = 0.0
     """The surroundings' brightness less the structure's, which is where lesions tend."""
+    window: tuple[float, float] | None = None
+    """The Hounsfield units of the grey values 0 and 1, if some views are to lose their contrast agent."""
 
 
 class View:
@@ -44,7 +54,10 @@ class View:
         knots = np.r_[0, np.cumsum(slopes)] / slopes.sum()
         if not variation.calibrated:
             knots = knots ** np.exp(rng.normal(0, 0.4)) * rng.uniform(0.8, 1.15) + rng.uniform(-0.08, 0.1)
-        self._curve = np.interp(np.linspace(0, 6, 1024), np.arange(7), knots).astype(np.float32)
+        greys = np.linspace(0, 1, 1024)
+        if variation.window is not None and rng.random() < UNENHANCED_SHARE:
+            greys = _less_enhanced(greys, variation.window, rng.uniform(0.1, 0.6))
+        self._curve = np.interp(6 * greys, np.arange(7), knots).astype(np.float32)
         self._noise = rng.uniform(0, 0.04) * (rng.random() < 0.5)
         self._blur = rng.uniform(0, 1) * (rng.random() < 0.3)
         self._shading = None

@@ -11,7 +11,7 @@ from ..geometry.image import Array, Image
 from ..progress import Progress, share, span, threaded
 from .augmentation import RegionView, Variation, random_pose
 from .cascade import SURE, Estimate, Layout, Pass, sureness, without_strays
-from .intensity import Pyramid
+from .intensity import GreyScale, Pyramid
 from .network import logistic_gradient, train_network
 from .stencil import Recipe, build_channels
 
@@ -54,6 +54,7 @@ WIDENING = {2: 1.8, 3: 1.0}
 VIEWS = {2: 300, 3: 200}
 # Volumes show a network far more places than pictures do, so it needs less restraint.
 DROPOUT = {2: 0.12, 3: 0.05}
+TURN = 0.12
 SAMPLES = 800_000
 STEPS = 5000
 COMMON_SHARE = 0.05
@@ -97,7 +98,9 @@ def plan_layouts(structure_size: float, scan_size: float, finest: Array, calibra
     return layouts
 
 
-def measure_variation(scans: Sequence[Pyramid], truths: Sequence[Pyramid], turn: float, calibrated: bool) -> Variation:
+def measure_variation(
+    scans: Sequence[Pyramid], truths: Sequence[Pyramid], grey: GreyScale, unenhanced: bool = False
+) -> Variation:
     inner, outer, sizes = [], [], []
     for scan, truth in zip(scans, truths, strict=True):
         sizes.append(masks.diameter(truth.image.array.sum() * truth.grid.voxel_size, truth.grid.ndim))
@@ -107,7 +110,15 @@ def measure_variation(scans: Sequence[Pyramid], truths: Sequence[Pyramid], turn:
         outer.append(np.median(intensity[~inside] if not inside.all() else intensity))
     contrast = float(np.median(np.subtract(outer, inner)))
     stretch = float(np.clip(1.3 * np.log(sizes).std(), 0.09, 0.16))
-    return Variation(float(np.median(sizes)), turn, calibrated, stretch, float(np.std(inner)), contrast)
+    return Variation(
+        float(np.median(sizes)),
+        TURN,
+        grey.window is not None,
+        stretch,
+        float(np.std(inner)),
+        contrast,
+        grey.window if unenhanced else None,
+    )
 
 
 def _degraded(prior: Image, size: float, gross: float, rng: np.random.Generator) -> Image:

@@ -51,6 +51,9 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         help="grey values mean the same in every scan (default: if CT)",
     )
     parser.add_argument(
+        "--unenhanced", action="store_true", help="in CT, also prepare for scans without contrast agent"
+    )
+    parser.add_argument(
         "--rho", choices=["validation", "balance"], default="validation", help="how profiles are weighed against shape"
     )
     parser.add_argument(

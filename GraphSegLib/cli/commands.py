@@ -22,6 +22,7 @@ def _training_options(arguments: Namespace) -> dict[str, Any]:
             "method",
             "appearance",
             "calibrated",
+            "unenhanced",
             "rho",
             "effort",
             "seed",

@@ -33,6 +33,7 @@ class Settings:
     `calibrated` says whether grey values mean the same in every scan, as in CT; by default the scans decide.
     `rho` is how `profiles` weighs appearance against shape. `effort` scales how long `learned` trains.
     `variants` are parts of the thesis, from `VARIANTS`, that are not the default.
+    `unenhanced` prepares a `learned` region in CT for scans without contrast agent, too.
     """
 
     appearance: Literal["learned", "profiles"] = "learned"
@@ -42,6 +43,7 @@ class Settings:
     seed: int = 0
     variants: Sequence[str] = ()
     method: Literal["graph", "loci"] = "graph"
+    unenhanced: bool = False
 
     @property
     def least_cases(self) -> int:

@@ -22,10 +22,10 @@ from .search import Outcome, build_problem, solve_level
 MIN_SIZE_SHARE = 0.1
 # Levels of the evidence's confidence. The last is times the region's size, as a share of the least in training,
 # and over its strain.
-CLEARLY_UPRIGHT, CLEARLY_TURNED, IMPLAUSIBLE = 0.85, 0.6, 0.15
+CLEARLY_UPRIGHT, CLEARLY_TURNED, IMPLAUSIBLE = 0.85, 0.5, 0.15
 # The median product of a landmark's shape energy and the border's distance from the graph, in voxels, on unseen cases.
 USUAL_STRAIN = 0.4
-MAX_TURNED_STRAIN = 2.8
+MAX_TURNED_STRAIN = 3.0
 
 
 @dataclass(frozen=True)

@@ -171,7 +171,7 @@ def train_region(
             Pyramid(_soft(region, spacing, margin).moved(pose))
             for region, pose in zip(regions, posing.poses, strict=True)
         ]
-        variation = measure_variation(scans, truths, 0.12, bool(settings.calibrated))
+        variation = measure_variation(scans, truths, grey, settings.unenhanced)
         rng = np.random.default_rng(settings.seed)
         passes, sureness = train_cascade(scans, truths, layouts, variation, matched.parts, settings.effort, rng, report)
         appearance = LearnedRegion(

@@ -21,6 +21,7 @@ RESULTS = Path(os.environ.get("GRAPHSEG_RESULTS", "benchmark-results"))
 
 RUNS = {
     "liver": ("liver_ct", {"label": "liver"}),
+    "liver-unenhanced": ("liver_ct", {"label": "liver", "unenhanced": True}),
     "liver-5": ("liver_ct", {"label": "liver", "train_size": 5}),
     "liver-profiles": ("liver_ct", {"label": "liver", "appearance": "profiles"}),
     "lungs": ("lungs", {"label": "lungs"}),

@@ -221,9 +221,9 @@ def orientation():
 
 
 def refusals():
-    """Whole scans, scans that cut the liver, and crops from below the liver."""
+    """Whole scans, scans that cut the liver, and crops from below it, under the bundled model's settings."""
     counts = {kind: {"ok": 0, "review": 0, "refused": 0} for kind in ("whole", "top fifth cut off", "pelvis only")}
-    for _, case, model in unseen_cases("liver"):
+    for _, case, model in unseen_cases("liver-unenhanced"):
         image, levels = case.image(), case.grid.box_around(case.masks[1].grid.bounds)[0]
         ends = len(image.array), levels.stop - (levels.stop - levels.start) // 5, levels.start - 2
         for kind, end in zip(counts, ends, strict=True):
@@ -235,10 +235,10 @@ def refusals():
     return [{"scans": kind, **each} for kind, each in counts.items()]
 
 
-def patients():
+def patients(run="liver"):
     """Simulated kinds of patient and scan. They show a trend, and do not replace real ones."""
     scores = {}
-    for number, (_, case, model) in enumerate(unseen_cases("liver")):
+    for number, (_, case, model) in enumerate(unseen_cases(run)):
         image, rng = case.image(), np.random.default_rng(number)
         values, truth = image.array.astype(np.float32), resample(case.masks[1], case.grid) > 0.5
         inside, usual = smooth(truth, 0.7), np.median(values[truth])
@@ -271,6 +271,10 @@ def patients():
     ]
 
 
+def patients_unenhanced():
+    return patients("liver-unenhanced")
+
+
 def ceiling():
     """What a perfect outline scores if it closes the labels' holes and tunnels for vessels."""
     rows = []
@@ -283,4 +287,4 @@ def ceiling():
 
 if __name__ == "__main__":
     accuracy = bundled, graph, ceiling, correspondence, surfaces, landmarks, pins, change
-    run_named({study.__name__: study for study in (*accuracy, orientation, patients, refusals)})
+    run_named({study.__name__: study for study in (*accuracy, orientation, patients, patients_unenhanced, refusals)})

@@ -16,7 +16,6 @@ from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.io.images import read_scan
 
 DICOM = DATA / "liver_dicom/images/ircadb_01"
-MODELS = Path(gs.__file__).parent / "models"
 LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
@@ -81,8 +80,7 @@ def radiographs():
 
 
 def train():
-    """Also writes the bundled model's twin, to RESULTS/liver.gsm."""
-    words = "--label", "liver", "--card", MODELS / "liver.card.json", "--overwrite"
+    words = "--label", "liver", "--overwrite"
     return [command("train on 20 livers", "train", DATA / "liver_ct", "-o", RESULTS / "liver.gsm", *words)]
 
 

@@ -52,7 +52,7 @@ def train(cases, seconds):
     grey, spacing = choose_grey(cases.examples, probes, calibrated), np.full(ndim, SPACING[ndim])
     scans = [Pyramid(grey.apply(case.image(), spacing)) for case in cases.examples]
     truths = [Pyramid(shrink(region.canonical().padded(8), spacing)) for region in regions]
-    variation = measure_variation(scans, truths, 0.12, calibrated)
+    variation = measure_variation(scans, truths, grey)
 
     network = UNet(ndim, 1, 1, WIDTHS[ndim], [2] * (len(WIDTHS[ndim]) - 1), num_res_units=2, norm="batch")
     network.to(memory_format=torch.channels_last if ndim == 2 else torch.channels_last_3d)

@@ -5,6 +5,7 @@ import pytest
 from support.datasets import dice, write_dataset
 
 import GraphSegLib as gs
+from GraphSegLib.appearance.augmentation import Variation, View
 from GraphSegLib.appearance.intensity import GreyScale, Pyramid, looks_calibrated
 from GraphSegLib.appearance.network import logistic_gradient, train_network
 from GraphSegLib.appearance.profiles import Descriptor, ProfileLevel
@@ -12,6 +13,7 @@ from GraphSegLib.correspondence.registration import Anchors
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.fitting.fit import aligned_fitter
 from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.geometry.image import Image
 from GraphSegLib.geometry.mesh import Mesh
 
 
@@ -70,3 +72,18 @@ def test_ct_is_calibrated_even_when_windowed_and_other_scans_are_scaled_singly()
 
     assert np.array_equal(seen(GreyScale((-125, 275)), image), seen(GreyScale((-125, 275)), windowed))
     assert np.allclose(seen(GreyScale(), image), seen(GreyScale(), arbitrary), atol=1e-3)
+
+
+def test_some_views_lose_their_contrast_agent_and_keep_fat_muscle_and_bone():
+    units = np.repeat([-100.0, 40, 140, 275], 8)[:, None] * np.ones(32)
+    scan = Pyramid(Image(((units + 125) / 400).astype("f4"), np.eye(3)[[1, 0, 2]]))
+
+    def greys(window):
+        variation = Variation(10, 0, True, window=window)
+        views = [View(scan, np.eye(3), variation, np.random.default_rng(seed)) for seed in range(200)]
+        return np.array([view.render(scan.grid).mean(1)[4::8] for view in views]) * 400 - 125
+
+    plain, mixed = greys(None), greys((-125, 275))
+    assert mixed.mean(0)[[0, 1, 3]] == pytest.approx(plain.mean(0)[[0, 1, 3]], abs=5)
+    assert np.mean(plain[:, 2] - plain[:, 1] < 55) < 0.01
+    assert 0.1 < np.mean(mixed[:, 2] - mixed[:, 1] < 55) < 0.3
