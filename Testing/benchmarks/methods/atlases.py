@@ -30,11 +30,12 @@ def train(cases, seconds):
 
 
 def _best_shift(scan, atlas):
-    """Return the shift from scan to atlas with the least squared difference, found by trying all."""
+    """Return the shift from scan to atlas with the greatest correlation, found by trying all."""
     scan, atlas = (_on(each, each.grid.respaced(3 * SPACING)) for each in (scan, atlas))
-    scan, pattern = scan.padded(8, float(scan.array.mean())), np.flip(atlas.array)
-    costs = fftconvolve(scan.array**2, np.ones_like(pattern), "valid") - 2 * fftconvolve(scan.array, pattern, "valid")
-    return atlas.affine[:3, 3] - scan.grid.to_world(np.array(np.unravel_index(costs.argmin(), costs.shape)))
+    scan, pattern = scan.padded(8, float(scan.array.mean())), np.flip(atlas.array - atlas.array.mean())
+    sums, squares = (fftconvolve(scan.array**power, np.ones_like(pattern), "valid") for power in (1, 2))
+    scores = fftconvolve(scan.array, pattern, "valid") / np.sqrt(np.maximum(squares - sums**2 / pattern.size, 1))
+    return atlas.affine[:3, 3] - scan.grid.to_world(np.array(np.unravel_index(scores.argmax(), scores.shape)))
 
 
 def _registered(scan, atlas, mask):
