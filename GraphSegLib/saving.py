@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from operator import call
 from pathlib import Path
 from typing import Any
@@ -111,7 +110,10 @@ def write_case(result: Result, folder: Path, formats: Formats, fingerprint: str)
                 write_drawing(new / "curves.mrk.json", curves)
             write_drawing(new / "landmarks.mrk.json", Drawing(result.landmarks))
 
-        list(threaded(call, [voxels, geometry, partial(_write_preview, result, new / "preview.png")]))
+        def preview() -> None:
+            _write_preview(result, new / "preview.png")
+
+        list(threaded(call, [voxels, geometry, preview]))
         if measured is not None:
             write_lines(new / "lines.mrk.json", measured.lines)
         report = describe(result, fingerprint) | {
