@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..geometry import masks
 from ..geometry.graph import chain
 from ..geometry.image import Array, Grid, Image
 from ..geometry.mesh import Mesh
@@ -48,4 +49,8 @@ def slice_odds(
     """Return each slice's log-odds of the structure `label` on `plane`."""
     shading = next(each for each in locator.shadings if each.label == label)
     rims = {number: rim_of(fit.template, locator.expect, label, slices[number], plane) for number, fit in fits.items()}
-    return {number: shading.odds(rim, rims[first]) for number, rim in rims.items()}
+    odds = np.array([shading.odds(rim, rims[first]) for rim in rims.values()])
+    # Past the structure's end a template may hold on to specks; they do not hang together with the first slice.
+    pieces = masks.pieces(odds > 0)[0]
+    apart = (pieces > 0) & ~np.isin(pieces, pieces[list(rims).index(first)])
+    return dict(zip(rims, np.where(apart, -odds, odds), strict=True))

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from support.datasets import dice, write_dataset, write_image
 
 import GraphSegLib as gs
@@ -181,3 +182,4 @@ def test_one_case_trains_a_template_that_spreads_through_a_volume_and_stops(tmp_
     assert dice(result.labels > 0, phantom.labels.array == 1) > 0.88
     assert result.structures[0].surface.is_watertight()
     assert not result.structures[0].partial
+    assert ndimage.label(result.labels)[1] == 1
