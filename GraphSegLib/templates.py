@@ -193,14 +193,12 @@ class TemplateFit:
         odds = slice_odds(self._locator, self.fits, self._images, self.start, label, plane)
         if self._scan.image.ndim == 2:
             return Image(odds[0], plane.affine)
-        stack = [
-            odds.get(number, np.full(plane.shape, -SURE, np.float32)) for number in range(min(odds) - 1, max(odds) + 2)
-        ]
+        stack = np.pad(odds, [(1, 1), (0, 0), (0, 0)], constant_values=-SURE)
         affine = self.slices[min(self.fits)].in_space(Image(stack[0], plane.affine)).affine
         # Slices follow each other along their normal; the in-plane coordinates already hold any tilt.
         affine[:3, 0] *= affine[:3, 0] @ self.slices.volume.affine[:3, 0]
         affine[:3, 3] -= affine[:3, 0]
-        return Image(np.array(stack), affine)
+        return Image(stack, affine)
 
     def pinned(self, pins: Sequence[tuple[str, Array]] = ()) -> list[PartFit]:
         if pins:

@@ -42,8 +42,7 @@ def without_strays(field: Image, parts: int) -> Image:
         return field
     kept = masks.largest_parts(inside, parts)
     # Doubtful voxels that hang on the structure stay: the next pass may confirm a thin lobe there.
-    doubtful = masks.pieces(field.array > -2)[0]
-    attached = np.isin(doubtful, np.unique(doubtful[kept]))
+    attached = masks.touching(field.array > -2, kept)
     near = ndimage.maximum_filter(attached, 5)
     logits = np.where(near, np.where(attached, field.array, np.minimum(field.array, -2)), np.float32(-SURE))
     return field.with_array(logits).crop(masks.bounding_box(near, 1))

@@ -54,6 +54,14 @@ def pieces(mask: Array) -> tuple[Array, Array]:
     return labels, np.bincount(labels[mask], minlength=count + 1)
 
 
+def touching(mask: Array, seeds: Array) -> Array:
+    """Keep the pieces that share a voxel with the mask `seeds`."""
+    labels, sizes = pieces(mask)
+    keep = np.zeros(len(sizes), bool)
+    keep[labels[seeds & mask]] = True
+    return keep.take(labels)
+
+
 def count_parts(mask: Array) -> int:
     sizes = pieces(mask)[1]
     return int(np.count_nonzero(sizes > MIN_PART_SHARE * sizes.max()))

@@ -17,7 +17,6 @@ MAX_WIDENING = 4.0
 GREY_TOLERANCE = 0.12
 PROFILE = np.array([1.2, -1.2, -4.0])
 """Where a site reads grey values: so many times its scale towards its medial site."""
-PROFILE_WEIGHT = 1.0
 CONTEXT = 3.0
 """The search for a pose reads the profile this many times as wide."""
 SATURATION = 0.3
@@ -151,7 +150,7 @@ class Posterior:
     def matches(self, points: Array, widths: Array, sites: Array, blur: float = 1.0) -> Array:
         """Return the sites' log likelihoods."""
         edges, greys = self._terms(points, widths, sites, blur)
-        return edges + PROFILE_WEIGHT * greys
+        return edges + greys
 
     def resemblance(self, points: Array, widths: Array, sites: Array) -> Array:
         """Return how alike the sites' wider surroundings are to the example's, from 0 to 1."""

@@ -45,12 +45,11 @@ def propagate(locator: Locator, slices: Sequence[Image], first: int, found: Loci
 
 def slice_odds(
     locator: Locator, fits: Mapping[int, LociFit], slices: Sequence[Image], first: int, label: int, plane: Grid
-) -> dict[int, Array]:
-    """Return each slice's log-odds of the structure `label` on `plane`."""
+) -> Array:
+    """Return the log-odds of the structure `label` on `plane`, stacked in the order of `fits`."""
     shading = next(each for each in locator.shadings if each.label == label)
     rims = {number: rim_of(fit.template, locator.expect, label, slices[number], plane) for number, fit in fits.items()}
     odds = np.array([shading.odds(rim, rims[first]) for rim in rims.values()])
     # Past the structure's end a template may hold on to specks; they do not hang together with the first slice.
-    pieces = masks.pieces(odds > 0)[0]
-    apart = (pieces > 0) & ~np.isin(pieces, pieces[list(rims).index(first)])
-    return dict(zip(rims, np.where(apart, -odds, odds), strict=True))
+    on_first = np.array([number == first for number in fits])[:, None, None]
+    return np.where((odds > 0) & ~masks.touching(odds > 0, on_first), -odds, odds)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from ..geometry import masks
 from ..geometry.filters import smooth
 from ..geometry.image import Array
 
@@ -86,7 +87,6 @@ class Shading:
         """Return the log-odds of being inside. The structure's grey values are taken from the `typical` slice."""
         pull = self.hold * rim.depth - LEASH * np.minimum(rim.depth, 0) ** 2
         margins = self._shares(rim, typical) - np.float32(self.threshold) + pull
-        pieces = ndimage.label(margins > 0)[0]
-        kept = np.isin(pieces, pieces[(margins > 0) & (rim.depth > 0)])
+        kept = masks.touching(margins > 0, rim.depth > 0)
         inside = ndimage.binary_fill_holes(kept) & ((rim.depth > 0) | (margins > 0))
         return np.where(inside, 10, -10).astype(np.float32) * np.minimum(np.abs(margins), 0.8)
