@@ -11,44 +11,44 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import GraphSegError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that Slicer and `graphseg --help` start without waiting for SciPy.
 _HOMES = {
-    "Model": "model",
-    "load_model": "model",
-    "Result": "result",
-    "Session": "segmenting",
-    "segment": "segmenting",
-    "segment_pair": "segmenting",
-    "size_changes": "segmenting",
-    "segment_batch": "batch",
-    "segment_follow_up": "batch",
-    "train": "training",
-    "evaluate": "evaluating",
-    "compare": "evaluating",
-    "crossval": "validating",
-    "learning_curve": "validating",
-    "demo": "demonstration",
+    "Model": "model.model",
+    "load_model": "model.model",
+    "Result": "results.result",
+    "Session": "api.segmentation",
+    "segment": "api.segmentation",
+    "segment_pair": "api.pairs",
+    "size_changes": "api.pairs",
+    "segment_batch": "api.batch",
+    "segment_follow_up": "api.pairs",
+    "train": "api.training",
+    "evaluate": "api.scoring",
+    "compare": "api.scoring",
+    "crossval": "api.validation",
+    "learning_curve": "api.validation",
+    "demo": "api.demonstration",
 }
 __all__ = ["GraphSegError", *_HOMES]
 
 if TYPE_CHECKING:
-    from .batch import segment_batch as segment_batch
-    from .batch import segment_follow_up as segment_follow_up
-    from .demonstration import demo as demo
-    from .evaluating import compare as compare
-    from .evaluating import evaluate as evaluate
-    from .model import Model as Model
-    from .model import load_model as load_model
-    from .result import Result as Result
-    from .segmenting import Session as Session
-    from .segmenting import segment as segment
-    from .segmenting import segment_pair as segment_pair
-    from .segmenting import size_changes as size_changes
-    from .training import train as train
-    from .validating import crossval as crossval
-    from .validating import learning_curve as learning_curve
+    from .api.batch import segment_batch as segment_batch
+    from .api.demonstration import demo as demo
+    from .api.pairs import segment_follow_up as segment_follow_up
+    from .api.pairs import segment_pair as segment_pair
+    from .api.pairs import size_changes as size_changes
+    from .api.scoring import compare as compare
+    from .api.scoring import evaluate as evaluate
+    from .api.segmentation import Session as Session
+    from .api.segmentation import segment as segment
+    from .api.training import train as train
+    from .api.validation import crossval as crossval
+    from .api.validation import learning_curve as learning_curve
+    from .model.model import Model as Model
+    from .model.model import load_model as load_model
+    from .results.result import Result as Result
 
 
 def __getattr__(name: str) -> Any:

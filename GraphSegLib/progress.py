@@ -14,7 +14,8 @@ Outcome = TypeVar("Outcome")
 
 # Each thread holds a scan's features, so their number bounds the memory.
 MAX_THREADS = 4
-THREAD_NAME = "graphseg"
+
+_thread = threading.local()
 
 
 def use_one_blas_thread() -> None:
@@ -41,9 +42,11 @@ def threaded(
     work: Callable[[Item], Outcome], items: Sequence[Item], progress: Progress = silent, message: str = ""
 ) -> Iterator[Outcome]:
     """Yield `work(item)` in order. NumPy, SciPy and ITK release the GIL, so threads scale."""
-    # Within a worker the cores are taken already.
-    inline = len(items) < 2 or threading.current_thread().name.startswith(THREAD_NAME)
-    pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1), THREAD_NAME)
+    # Within one of the pool's threads the cores are taken already.
+    inline = len(items) < 2 or getattr(_thread, "in_pool", False)
+    pool = ThreadPoolExecutor(
+        min(MAX_THREADS, os.cpu_count() or 1), initializer=lambda: setattr(_thread, "in_pool", True)
+    )
     try:
         for done, outcome in enumerate(map(work, items) if inline else pool.map(work, items), 1):
             progress(done / len(items), message)

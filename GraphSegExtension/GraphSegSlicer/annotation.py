@@ -2,30 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.correspondence.from_curves import between_anchors
-from GraphSegLib.geometry import graph
-from GraphSegLib.geometry.image import Array
-from GraphSegLib.io.dataset import ACCEPTED, DRAFT
-from GraphSegLib.io.files import PathLike
-from GraphSegLib.io.images import read_scan
-from GraphSegLib.io.labels import pack_layers, read_segments
-from GraphSegLib.io.workspace import Workspace
+from GraphSegLib.frontend.files import ACCEPTED, DRAFT, PathLike, Segment, Workspace
+from GraphSegLib.frontend.findings import Findings
+from GraphSegLib.frontend.geometry import Array, Image, Scan, between_anchors, graph
 
-from .scene import markups, segments
+from .scene import markups, segments, views
 from .scene.case import ROLES, CaseNodes
+from .scene.focus import focusOnShown
 from .scene.nodes import Node, Observers, Record
 from .scene.volumes import describeVolume
-from .worker.jobs import worldScan
-from .worker.messages import Findings
+from .signals import Events
 from .worker.process import Later
 
 KIND = "annotation"
@@ -42,16 +38,12 @@ GRAPHS: dict[str, Callable[[Array], Array]] = {
 class Annotator:
     """`workspace` is the dataset, and `case` the nodes of the open case. Positions given to methods are RAS."""
 
-    def __init__(self, scene: Any, folder: PathLike, later: Later) -> None:
-        self.workspace, self._later = Workspace(folder), later
+    def __init__(self, scene: Any, folder: PathLike, later: Later, events: Events) -> None:
+        self.workspace, self._later, self._events = Workspace(folder), later, events
         resumed = self.savedFolder(scene) == self.workspace.root
         self._record = Record(next(iter(Record.findNodes(scene, KIND)), None) or Record.createNode(scene, KIND))
         self.case: CaseNodes | None = None
-        self.joiner = markups.Joiner(
-            lambda *ends: self._reporting(partial(self.toggleEdge, *ends)), lambda: self.changed()
-        )
-        self.changed: Callable[[], None] = lambda: None
-        self.failed: Callable[[str], None] = print
+        self.joiner = markups.Joiner(lambda *ends: events.attempt(partial(self.toggleEdge, *ends)), events.changed.emit)
         self._observers, self._unsaved, self._quiet = Observers(), set[str](), False
         cases = list(self.workspace.cases())
         self._record.set("folder", str(self.workspace.root))
@@ -61,6 +53,10 @@ class Annotator:
     @staticmethod
     def savedFolder(scene: Any) -> Path | None:
         return next((Path(Record(node).get("folder")).absolute() for node in Record.findNodes(scene, KIND)), None)
+
+    @staticmethod
+    def isCaseVolume(volume: Node) -> bool:
+        return any(Record(node).one("volume") is volume for node in Record.findNodes(volume.GetScene(), KIND))
 
     def close(self, removeNodes: bool = True) -> None:
         self.save()
@@ -78,7 +74,10 @@ class Annotator:
 
     def addVolume(self, volume: Node, name: str | None = None) -> str:
         """Add a volume's voxels, without any patient tag, as a new case, and open it."""
-        scan = worldScan(describeVolume(volume))
+        described = describeVolume(volume)
+        scan = described.scan()
+        if described.upright is not None and not np.array_equal(described.upright, np.eye(2)):
+            scan = Scan.of("", scan.image)
         self.openCase(name := self.workspace.add_case(scan.in_space(scan.image), name))
         return name
 
@@ -86,11 +85,8 @@ class Annotator:
         self.save()
         if name not in self.workspace.cases():
             raise GraphSegError(f"The dataset has no case {name!r}.")
-        scan, labels = read_scan(self.workspace.files("images")[name]), self.workspace.files("labels").get(name)
-        found, drawing = (
-            [] if labels is None else read_segments(labels, scan.image.grid)[0],
-            self.workspace.drawing(name),
-        )
+        scan = self.workspace.scan(name)
+        found, drawing = self.workspace.segments(name, scan), self.workspace.drawing(name)
         self._observers.clear()
         markups.stopPlacing()
         self.case = CaseNodes(self._record, name, scan, found)
@@ -98,6 +94,11 @@ class Annotator:
         markups.setCurves(self._record, drawing.curves, editable=True)
         self._reload()
         self._watch()
+        focusOnShown(self._record.scene)
+
+    def show(self) -> None:
+        """Bring the open case into the views."""
+        views.showVolume(self._open.volume)
 
     def step(self, offset: int) -> None:
         """Open the next case, or with -1 the previous one."""
@@ -108,7 +109,12 @@ class Annotator:
         case, observers = self._open, self._observers
         observers.clear()
         for node in case.points, *case.curves:
-            for event in node.PointModifiedEvent, node.PointRemovedEvent, node.PointPositionDefinedEvent:
+            for event in (
+                node.PointModifiedEvent,
+                node.PointRemovedEvent,
+                node.PointPositionDefinedEvent,
+                "ModifiedEvent",
+            ):
                 observers.add(node, event, partial(self._touched, "points"))
         self.joiner.watch(case.points, observers)
         for event in segments.CHANGE_EVENTS:
@@ -122,17 +128,11 @@ class Annotator:
             self.case.showEdges(self.workspace.edges)
         if what not in self._unsaved:
             self._unsaved.add(what)
-            self._later(SAVE_MS[what], partial(self._reporting, self.save))
-
-    def _reporting(self, action: Callable[[], None]) -> None:
-        try:
-            action()
-        except GraphSegError as error:
-            self.failed(str(error))
+            self._later(SAVE_MS[what], partial(self._events.attempt, self.save))
 
     @staticmethod
-    def _labelContent(found: Sequence[Any]) -> list[Any]:
-        return [(name, label, segments.checksum(mask)) for name, label, _, mask in found]
+    def _labelContent(found: Sequence[Segment]) -> list[Any]:
+        return [(each.name, each.value, segments.checksum(each.mask)) for each in found]
 
     def save(self) -> None:
         """Write what has changed. Changes are saved by themselves; this only does it at once."""
@@ -144,13 +144,11 @@ class Annotator:
         if "labels" in self._unsaved and case.segmentation.GetScene() is not None:
             found = segments.readSegments(case.segmentation)
             if (content := self._labelContent(found)) != self._savedLabels:
-                layers, headers = pack_layers(found, case.grid)
-                self.workspace.save_labels(
-                    case.name, layers.reshape(*case.scan.grid.shape, -1), case.scan.grid, headers
-                )
+                working = [replace(each, mask=case.scan.from_space(each.mask)) for each in found]
+                self.workspace.save_labels(case.name, working, case.scan)
                 self._savedLabels = content
         self._unsaved.clear()
-        self.changed()
+        self._events.changed.emit()
 
     def _savePoints(self, case: CaseNodes) -> None:
         node, workspace = case.points, self.workspace
@@ -197,9 +195,9 @@ class Annotator:
                     self.workspace.points, self.workspace.drawing(case.name).points, self.workspace.missing(case.name)
                 )
                 case.showEdges(self.workspace.edges)
-        self.changed()
+        self._events.changed.emit()
 
-    def _onTemplate(self, change: Callable[[], None]) -> None:
+    def _changeList(self, change: Callable[[], None]) -> None:
         self.save()
         change()
         self._reload()
@@ -216,7 +214,7 @@ class Annotator:
         return self._open.names().index(name)
 
     def place(self, name: str, ras: Sequence[float]) -> None:
-        """Place or move a landmark, adding it to the template if it is new."""
+        """Place or move a landmark, adding it to the list if it is new."""
         if name not in self.workspace.points:
             self.addLandmark(name)
         self._open.points.SetNthControlPointPositionWorld(self._index(name), *map(float, ras))
@@ -230,23 +228,23 @@ class Annotator:
         self.save()
 
     def addLandmark(self, name: str) -> None:
-        self._onTemplate(partial(self.workspace.add_points, name))
+        self._changeList(partial(self.workspace.add_points, name))
 
     def rename(self, old: str, new: str) -> None:
-        self._onTemplate(partial(self.workspace.rename_point, old, new))
+        self._changeList(partial(self.workspace.rename_point, old, new))
 
     def delete(self, name: str) -> None:
         """Delete a landmark from every case."""
-        self._onTemplate(partial(self.workspace.delete_point, name))
+        self._changeList(partial(self.workspace.delete_point, name))
 
     def toggleEdge(self, first: str, second: str) -> None:
-        self._onTemplate(partial(self.workspace.toggle_edge, first, second))
+        self._changeList(partial(self.workspace.toggle_edge, first, second))
 
     def undo(self) -> None:
-        self._onTemplate(self.workspace.undo)
+        self._changeList(self.workspace.undo)
 
     def redo(self) -> None:
-        self._onTemplate(self.workspace.redo)
+        self._changeList(self.workspace.redo)
 
     def connect(self, kind: str) -> None:
         """Replace the edges by one of `GRAPHS`, over this case's placed landmarks in their order."""
@@ -255,7 +253,7 @@ class Annotator:
             raise GraphSegError("Place at least two landmarks first.")
         names = list(placed)
         edges = [(names[a], names[b]) for a, b in GRAPHS[kind](np.array(list(placed.values())))]
-        self._onTemplate(partial(self.workspace.set_edges, edges))
+        self._changeList(partial(self.workspace.set_edges, edges))
 
     def addCurve(self, ras: Sequence[Sequence[float]] = ()) -> Node:
         """Add a closed curve to the case, empty to be drawn or through these points."""
@@ -286,14 +284,15 @@ class Annotator:
         case.showPoints(workspace.points, placed, case.missing())
         self.save()
 
-    def takeSegment(self, segmentation: Node, name: str) -> None:
-        """Copy the named segment of any segmentation into this case's labels."""
+    def takeSegment(self, segmentation: Node, name: str, anyImage: bool = False) -> None:
+        """Copy a named segment into this case's labels. It must be drawn on this case's image, unless `anyImage`."""
         case = self._open
-        found = next((each for each in segments.readSegments(segmentation) if each[0] == name), None)
-        if found is None or not segments.onGrid(found[3], case.grid).array.any():
+        found = segments.namedSegment(segmentation, name, case.scan, anyImage)
+        if found is None or not segments.onGrid(found.mask, case.grid).array.any():
             raise GraphSegError(f"The segment {name!r} is empty, or lies outside this case's image.")
-        labels = {own: label for own, label, _, _ in segments.readSegments(case.segmentation)}
-        case.setSegment(labels.get(name, max(labels.values(), default=0) + 1), name, found[2], found[3])
+        labels = {each.name: each.value for each in segments.readSegments(case.segmentation)}
+        taken = [segments.labelOf(each) or 0 for each in segments.segmentsOf(case.segmentation)]
+        case.setSegment(replace(found, value=labels.get(name, max(taken, default=0) + 1)))
         self._unsaved.add("labels")
         self.save()
 
@@ -302,7 +301,7 @@ class Annotator:
         self.save()
         case, workspace = self._open, self.workspace
         points = {name: at for name, at in findings.points.items() if name not in {*case.placed(), *case.missing()}}
-        drawn = {key for name, label, _, _ in segments.readSegments(case.segmentation) for key in (name, label)}
+        drawn = {key for each in segments.readSegments(case.segmentation) for key in (each.name, each.value)}
         outlines = [each for each in findings.outlines if not {each.name, each.label} & drawn and not case.curves]
         if not points and not outlines:
             raise GraphSegError("This case already has all that the model can propose.")
@@ -310,7 +309,7 @@ class Annotator:
         workspace.add_points(*(name for name in points if name not in workspace.points))
         case.showPoints(workspace.points, case.placed() | points, case.missing())
         for outline in outlines:
-            case.setSegment(outline.label, outline.name, outline.color, outline.mask)
+            case.setSegment(Segment(outline.label, outline.name, cast(Image, outline.mask), outline.color))
         self._unsaved.update(SAVE_MS)
         self.save()
 
@@ -321,4 +320,4 @@ class Annotator:
         if accepted and name not in self.workspace.files("labels") | self.workspace.files("landmarks"):
             raise GraphSegError("This case has no annotation to accept yet.")
         self.workspace.record(name, ACCEPTED if accepted else DRAFT)
-        self.changed()
+        self._events.changed.emit()

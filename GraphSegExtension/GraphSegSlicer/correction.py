@@ -1,43 +1,51 @@
 """Keeping one result up to date: refits through its pins, and measurements after edits by hand."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from GraphSegLib import GraphSegError
+from GraphSegLib.frontend.files import Segment
+from GraphSegLib.frontend.findings import Findings, Pin, Volume
 
 from .scene import markups, segments
-from .scene.nodes import Node, Observers
+from .scene.focus import focusOnShown
+from .scene.nodes import Node, Observers, removeNode
 from .scene.results import ResultNodes
-from .scene.volumes import describeVolume, volumeKey
-from .worker.messages import Findings
+from .scene.volumes import Placement, describeVolume, volumeKey
+from .signals import Events
 from .worker.process import Callback, Job, Later, Worker
+from .worker.requests import MeasureRequest, SegmentRequest
 
-EDITED = "The segments were edited by hand, and a refit would discard that."
+EDITED = "The segments were edited by hand, and a refit would replace those edits."
 # A stroke of the brush changes a segment many times; measure once it pauses.
 PAUSE_MS = 300
 
 
-def volumeFor(worker: Worker, volume: Node | None) -> dict[str, Any] | None:
-    """Return the volume for a job's arguments, or None if the worker holds it already."""
+def volumeFor(worker: Worker, source: Node | ResultNodes) -> Volume | None:
+    """Return a volume, or a result's volume in that result's frame, for a request; None if the worker holds it."""
+    volume = source.volume if isinstance(source, ResultNodes) else source
     if volume is None or volume.GetScene() is None:
         raise GraphSegError("The volume is no longer in the scene.")
-    if worker.scanKey == volumeKey(volume):
+    if isinstance(source, ResultNodes) and source.mismatch:
+        raise GraphSegError(source.mismatch)
+    placement = source.placement if isinstance(source, ResultNodes) else Placement.of(volume)
+    if worker.scanKey == (key := volumeKey(volume, placement)):
         return None
-    described, worker.scanKey = describeVolume(volume), volumeKey(volume)
+    described, worker.scanKey = describeVolume(volume, placement), key
     return described
 
 
 class Correction:
-    """Watches a result. `pinsMoved` is called when the user adds, drags or deletes a pin."""
+    """Watches a result. Its history has the pins of each fit, and a copy of any edits that a fit replaced."""
 
-    def __init__(self, nodes: ResultNodes, worker: Worker, later: Later) -> None:
-        self.nodes, self._worker, self._later = nodes, worker, later
-        self.pinsMoved: Callable[[], None] = lambda: None
+    def __init__(self, nodes: ResultNodes, worker: Worker, later: Later, events: Events) -> None:
+        self.nodes, self._worker, self._later, self._events = nodes, worker, later, events
         self._observers = Observers()
-        self._quiet, self._touched, self._stale = False, False, False
+        self._quiet = self._closed = self._touched = self._stale = False
         self._strokes = 0
+        self._mismatch: str | None = None
+        nodes.follow()
         self.watch()
         # The scene may have been saved before its last edit was noticed.
         if nodes.segmentation is not None:
@@ -48,39 +56,58 @@ class Correction:
         if (segmentation := self.nodes.segmentation) is not None:
             for event in segments.CHANGE_EVENTS:
                 self._observers.add(segmentation, event, self._onChange)
+        for event in self.nodes.volume.TransformModifiedEvent, "ModifiedEvent":
+            self._observers.add(self.nodes.volume, event, self._onVolume)
         pins = self.nodes.pins
         for event in pins.PointPositionDefinedEvent, pins.PointEndInteractionEvent, pins.PointRemovedEvent:
             self._observers.add(pins, event, lambda: self._quiet or self._later(0, self._onPins))
 
     def close(self) -> None:
         self._observers.clear()
-        self._quiet = True
+        self._closed = True
+
+    @property
+    def _isLive(self) -> bool:
+        """Timers and replies may arrive after the result has left the scene."""
+        return not self._closed and self.nodes.node.GetScene() is not None and self.nodes.volume is not None
+
+    def _onVolume(self) -> None:
+        if self._isLive and not self.nodes.scene.IsBatchProcessing():
+            self.nodes.follow()
+            self._later(0, self._showMismatch)
+
+    def _showMismatch(self) -> None:
+        if self._isLive and (mismatch := self.nodes.mismatch) != self._mismatch:
+            self._mismatch = mismatch
+            self.nodes.showTables()
+            self._events.changed.emit()
 
     def _pins(self) -> list[list[Any]]:
-        return [[label, np.round(at, 3).tolist()] for label, at in markups.readPoints(self.nodes.pins)]
+        return [[label, np.round(at, 3).tolist()] for label, at in markups.readPoints(self.nodes.pins, inWorld=False)]
 
     def _onPins(self) -> None:
-        if not self._quiet and self._pins() != self.nodes.get("pinHistory")[-1]:
-            self.pinsMoved()
+        if self._isLive and self._pins() != self.nodes.get("pinHistory")[-1]:
+            self._events.pinsMoved.emit(self.nodes)
 
     def _onChange(self) -> None:
         if not self._quiet:
             self._touched = True
             stroke = self._strokes = self._strokes + 1
-            self._later(PAUSE_MS, lambda: self._follow() if stroke == self._strokes and not self._quiet else None)
+            self._later(PAUSE_MS, lambda: self._follow() if stroke == self._strokes and self._isLive else None)
 
     def _follow(self) -> None:
         if self.isEdited() and self._stale:
-            self.measure(_ignore)
+            self.measure(self._report)
+
+    def _segments(self) -> list[Segment]:
+        return segments.readSegments(self.nodes.segmentation, inWorld=False)
 
     def _noticeEdit(self) -> bool:
         """Tell whether the segments' voxels have changed since this was last asked."""
         touched, self._touched = self._touched, False
         if not touched or self.nodes.segmentation is None:
             return False
-        content = [
-            [label, segments.checksum(mask)] for _, label, _, mask in segments.readSegments(self.nodes.segmentation)
-        ]
+        content = [[each.value, segments.checksum(each.mask)] for each in self._segments()]
         if content == self.nodes.get("content"):
             return False
         self.nodes.set("content", content)
@@ -93,7 +120,7 @@ class Correction:
         return bool(self.nodes.edited)
 
     def show(self, findings: Findings) -> ResultNodes:
-        if self.nodes.node.GetScene() is None or self.nodes.volume is None:
+        if not self._isLive:
             raise GraphSegError("The result is no longer in the scene.")
         self._quiet = True
         try:
@@ -105,66 +132,82 @@ class Correction:
         finally:
             self._quiet = False
         self.watch()
+        focusOnShown(self.nodes.scene)
         return self.nodes
 
-    def refit(self, discardEdits: bool = False, callback: Callback | None = None) -> Any:
+    def _report(self, job: Job) -> None:
+        if job.error:
+            self._events.failed.emit(job.error)
+
+    def keepEdits(self) -> Node | None:
+        """If the segments were edited, leave a copy of them in the scene, not shown, and return it."""
+        if not self.isEdited() or (edited := self.nodes.segmentation) is None:
+            return None
+        copy = self.nodes.scene.AddNewNodeByClass("vtkMRMLSegmentationNode", f"{edited.GetName()} as edited")
+        copy.GetSegmentation().DeepCopy(edited.GetSegmentation())
+        copy.SetNodeReferenceID(copy.GetReferenceImageGeometryReferenceRole(), self.nodes.volume.GetID())
+        return copy
+
+    def refit(self, discardEdits: bool = False, callback: Callback | None = None, isUndo: bool = False) -> Any:
         nodes, used = self.nodes, list[list[Any]]()
         if nodes.get("template"):
             raise GraphSegError("Pins correct graph models; correct a template's result in Segment Editor.")
         if self.isEdited() and not discardEdits:
             raise GraphSegError(EDITED)
-
         edits = nodes.get("content") if nodes.edited else None
 
-        def arguments() -> dict[str, Any]:
+        def request() -> SegmentRequest:
             used.extend(self._pins())
-            settings = {key: nodes.get(key) for key in ("model", "solver", "levels")}
-            return {"volume": volumeFor(self._worker, nodes.volume), "pins": [tuple(pin) for pin in used], **settings}
+            pins, volume = [Pin(name, np.array(at)) for name, at in used], volumeFor(self._worker, nodes)
+            return SegmentRequest(volume, nodes.get("model"), nodes.get("solver"), nodes.get("levels"), pins)
 
         def finish(findings: Findings) -> ResultNodes:
-            if self.isEdited() and nodes.get("content") != edits:
-                raise GraphSegError(EDITED)
-            self._stale = False
-            nodes.set("edited", False)
-            if used != (history := nodes.get("pinHistory"))[-1]:
-                nodes.set("pinHistory", [*history[-50:], used])
+            if self._isLive:
+                if self.isEdited() and nodes.get("content") != edits:
+                    raise GraphSegError(EDITED)
+                history, kept = nodes.get("pinHistory"), self.keepEdits()
+                if used != history[-1] or (kept is not None and not isUndo):
+                    nodes.set("pinHistory", [*history, used])
+                    nodes.node.SetNodeReferenceID(f"edits{len(history)}", kept and kept.GetID())
+                self._stale = False
+                nodes.set("edited", False)
             return self.show(findings)
 
-        return self._worker.run("segment", arguments, finish, callback)
+        return self._worker.run(request, finish, callback)
 
     def restorePins(self) -> None:
         """Put the pins back as they were at the last fit."""
         markups.setPoints(self.nodes.pins, self.nodes.get("pinHistory")[-1])
 
     def undo(self, discardEdits: bool = False, callback: Callback | None = None) -> Any:
+        """Take back the last fit, and bring back the edits that it replaced."""
         if self.isEdited() and not discardEdits:
             raise GraphSegError(EDITED)
         if len(history := self.nodes.get("pinHistory")) < 2:
             raise GraphSegError("There is no change of pins to undo.")
+        kept = self.nodes.one(f"edits{len(history) - 1}")
         self.nodes.set("pinHistory", history[:-1])
         self.restorePins()
-        return self.refit(discardEdits, callback)
+        if kept is None or self.nodes.segmentation is None:
+            return self.refit(discardEdits, callback, isUndo=True)
+        self.keepEdits()
+        self.nodes.segmentation.GetSegmentation().DeepCopy(kept.GetSegmentation())
+        removeNode(kept)
+        self._touched = True
+        self.isEdited()
+        return self.measure(callback)
 
     def measure(self, callback: Callback | None = None) -> Any:
         """Make surfaces, curves and table follow the segments as they are now."""
         self._stale = False
-
-        def arguments() -> dict[str, Any]:
-            masks = [(name, label, mask) for name, label, _, mask in segments.readSegments(self.nodes.segmentation)]
-            return {
-                "volume": volumeFor(self._worker, self.nodes.volume),
-                "masks": masks,
-                "levels": self.nodes.get("levels"),
-            }
-
-        return self._worker.run("measure", arguments, self.show, callback)
+        return self._worker.run(
+            lambda: MeasureRequest(volumeFor(self._worker, self.nodes), self._segments(), self.nodes.get("levels")),
+            self.show,
+            callback,
+        )
 
     def update(self, callback: Callback | None = None) -> Any:
         """Draw the result again with its present settings, keeping any edits."""
         return (
             self.measure(callback) if self.isEdited() or self.nodes.get("template") else self.refit(callback=callback)
         )
-
-
-def _ignore(job: Job) -> None:
-    """Nobody waits for a measurement; the worker's listeners hear of it."""

@@ -2,28 +2,45 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import slicer
 
+import GraphSegLib as gs
 from GraphSegLib import GraphSegError
-from GraphSegLib.evaluation.measurements import Measurement
-from GraphSegLib.geometry.image import Image
-from GraphSegLib.io.files import PathLike
-from GraphSegLib.model import Model, load_model
+from GraphSegLib.frontend.files import PathLike
+from GraphSegLib.frontend.findings import CURVE_LEVELS, Findings, Levels, MeanShape, Measurement, TemplateFindings
+from GraphSegLib.frontend.geometry import Image
+from GraphSegLib.frontend.templates import is_template
 
 from .annotation import Annotator
 from .correction import Correction, volumeFor
 from .scene import markups, models, tables, views
+from .scene.focus import SOURCE_ROLE, Focus, focusOnShown
 from .scene.nodes import Node, Observers, Record, addNode, flipped
 from .scene.results import KIND, ResultNodes
-from .scene.volumes import addVolume, describeVolume
+from .scene.volumes import Placement, addVolume, describeVolume, volumeKey
+from .signals import Events
 from .templating import TemplateEditor
-from .worker.messages import Findings, GraphView
 from .worker.process import Callback, Later, Worker
+from .worker.requests import (
+    BatchRequest,
+    CheckRequest,
+    CostMapRequest,
+    CrossvalRequest,
+    DemoRequest,
+    LinesRequest,
+    MeanShapeRequest,
+    PairRequest,
+    Reply,
+    Request,
+    SegmentRequest,
+    TemplateRequest,
+    TrainRequest,
+)
 
 
 def _text(path: PathLike | None) -> str | None:
@@ -43,8 +60,10 @@ class Logic:
         self.worker, self.trainer = Worker(later), Worker(later)
         self.annotator: Annotator | None = None
         self.templateEditor: TemplateEditor | None = None
-        self._corrections: dict[str, Correction] = {}
-        self._observers = Observers()
+        self.events = Events()
+        # By node, not by its ID: a closed scene's IDs are used again.
+        self._corrections: dict[Node, Correction] = {}
+        self._observers, self._focus = Observers(), Focus(scene, self.events.volumeShown.emit)
         self._observers.add(scene, scene.StartCloseEvent, self._forgetScene)
 
     def _forgetScene(self) -> None:
@@ -64,33 +83,45 @@ class Logic:
 
     def close(self) -> None:
         self._observers.clear()
-        self.worker.listeners.clear()
-        self.trainer.listeners.clear()
+        self._focus.close()
+        self.worker.changed.disconnectAll()
+        self.trainer.changed.disconnectAll()
+        self.events.disconnectAll()
         self._forgetScene()
         self.trainer.cancel()
 
     def results(self) -> list[ResultNodes]:
         """Return the scene's results, the latest last, including those of a scene that was loaded."""
-        return [nodes for node in Record.findNodes(self.scene, KIND) if (nodes := ResultNodes(node)).volume is not None]
+        found = [] if self.scene.IsClosing() else Record.findNodes(self.scene, KIND)
+        return [nodes for node in found if (nodes := ResultNodes(node)).volume is not None]
 
     def correction(self, nodes: ResultNodes) -> Correction:
-        if nodes.node.GetID() not in self._corrections:
-            self._corrections[nodes.node.GetID()] = Correction(nodes, self.worker, self._later)
-        return self._corrections[nodes.node.GetID()]
+        if nodes.node not in self._corrections:
+            if nodes.node.GetScene() is None or nodes.volume is None:
+                raise GraphSegError("The result is no longer in the scene.")
+            self._corrections[nodes.node] = Correction(nodes, self.worker, self._later, self.events)
+        return self._corrections[nodes.node]
 
-    def _find(
-        self,
-        volume: Node,
-        model: PathLike | None,
-        solver: str | None,
-        levels: Any,
-        finish: Callable[[Findings], Any],
-        callback: Callback | None,
-    ) -> Any:
-        settings = {"model": _text(model), "solver": solver, "pins": [], "levels": levels}
-        return self.worker.run(
-            "segment", lambda: {"volume": volumeFor(self.worker, volume), **settings}, finish, callback
-        )
+    def earlierResult(self, nodes: ResultNodes) -> ResultNodes | None:
+        """Return the result that the volume had before this one."""
+        own = [each for each in self.results() if each.volume is nodes.volume]
+        return next((earlier for earlier, later in pairwise(own) if later.node is nodes.node), None)
+
+    @staticmethod
+    def _ifUnmoved(volumes: Sequence[Node], finish: Callable[[Reply], Any]) -> Callable[[Reply], Any]:
+        """Guard `finish` against volumes that were removed, changed or moved while the worker ran."""
+
+        def keys() -> list[object]:
+            return [each and each.GetScene() and volumeKey(each, Placement.of(each)) for each in volumes]
+
+        before = keys()
+
+        def guarded(reply: Reply) -> Any:
+            if keys() != before:
+                raise GraphSegError("The volume was changed, moved or removed meanwhile; segment it again.")
+            return finish(reply)
+
+        return guarded
 
     def segment(
         self,
@@ -102,36 +133,50 @@ class Logic:
         callback: Callback | None = None,
     ) -> Any:
         """Segment a volume into ResultNodes. `levels` is the number of axial curves, or their S coordinates."""
-
-        return self._find(volume, model, solver, levels, partial(self._show, volume, model, solver, levels), callback)
+        return self.worker.run(
+            lambda: SegmentRequest(volumeFor(self.worker, volume), _text(model), solver, levels),
+            self._ifUnmoved([volume], lambda findings: self._show(volume, findings, model, solver, levels)),
+            callback,
+        )
 
     def _show(
-        self, volume: Node, model: PathLike | None, solver: str | None, levels: Any, findings: Findings
+        self,
+        volume: Node,
+        findings: Findings,
+        model: PathLike | None,
+        solver: str | None = None,
+        levels: Levels = CURVE_LEVELS,
+        isTemplate: bool = False,
     ) -> ResultNodes:
-        if volume.GetScene() is None:
-            raise GraphSegError("The volume is no longer in the scene.")
-        nodes = ResultNodes.create(volume, _text(model), solver, levels)
+        """Add a result. An earlier one of the same structures stays in the scene, hidden, for Undo to bring back."""
+        nodes, names = (
+            ResultNodes.create(volume, _text(model), solver, levels),
+            [each.name for each in findings.outlines],
+        )
+        nodes.set("template", isTemplate)
+        for other in self.results():
+            alike = [each["name"] for each in other.measurements] == names and other.get("model") == nodes.get("model")
+            if other.volume is volume and other.node is not nodes.node and alike and other.one("replacedBy") is None:
+                other.node.SetNodeReferenceID("replacedBy", nodes.node.GetID())
         self.correction(nodes).show(findings).jumpTo(findings)
         return nodes
 
     def segmentPair(
         self, first: Node, second: Node, model: PathLike | None = None, callback: Callback | None = None
     ) -> Any:
-        """Segment two volumes of one patient jointly; the value is (both ResultNodes, rows of the change)."""
+        """Segment two volumes of one patient jointly; the value is (both ResultNodes, rows of the change).
 
-        def finish(
-            answer: tuple[list[Findings], list[dict[str, Any]]],
-        ) -> tuple[list[ResultNodes], list[dict[str, Any]]]:
-            tables.setRows(addNode(self.scene, "vtkMRMLTableNode", "Change"), answer[1])
-            return [
-                self._show(volume, model, None, 5, found)
-                for volume, found in zip((first, second), answer[0], strict=True)
-            ], answer[1]
+        Later, either result's `change()` gives those rows as the results are then.
+        """
+
+        def finish(found: list[Findings]) -> tuple[list[ResultNodes], list[dict[str, Any]]]:
+            later, earlier = self._show(second, found[1], model), self._show(first, found[0], model)
+            earlier.pairWith(later)
+            return [earlier, later], earlier.change()
 
         return self.worker.run(
-            "pair",
-            lambda: {"first": describeVolume(first), "second": describeVolume(second), "model": _text(model)},
-            finish,
+            lambda: PairRequest(describeVolume(first), describeVolume(second), _text(model)),
+            self._ifUnmoved([first, second], finish),
             callback,
         )
 
@@ -145,8 +190,8 @@ class Logic:
         **options: Any,
     ) -> Any:
         """Do what `graphseg segment` does, without loading the scans; the value is the rows of results.csv."""
-        arguments = {"images": list(map(_text, images)), "out": _text(out), "model": _text(model), "options": options}
-        return self.trainer.run("batch", lambda: arguments, list, callback)
+        request = BatchRequest([Path(each).absolute() for each in images], Path(out).absolute(), _text(model), options)
+        return self.trainer.run(lambda: request, list, callback)
 
     def measure(self, nodes: ResultNodes, kind: str, callback: Callback | None = None) -> Any:
         """Draw the lines of "cardiothoracic-ratio" or "joint-gap" on a 2D result; the value is the measurement's."""
@@ -160,21 +205,30 @@ class Logic:
                 markups.setPoints(node, [("", end) for end in ends])
             return measured.value
 
-        def arguments() -> dict[str, Any]:
-            return {
-                "volume": volumeFor(self.worker, nodes.volume),
-                "kind": kind,
-                "curves": list(map(markups.readCurve, nodes.curves)),
-            }
+        def request() -> LinesRequest:
+            curves = [markups.readCurve(node, inWorld=False) for node in nodes.curves]
+            return LinesRequest(volumeFor(self.worker, nodes), kind, curves)
 
-        return self.worker.run("measureLines", arguments, finish, callback)
+        return self.worker.run(request, finish, callback)
 
     def refit(self, nodes: ResultNodes, *, discardEdits: bool = False, callback: Callback | None = None) -> Any:
-        """Refit through the points of `nodes.pins`. Edits by hand are discarded only if that is asked for."""
+        """Refit through the points of `nodes.pins`. That replaces edits by hand only if asked to."""
         return self.correction(nodes).refit(discardEdits, callback)
 
     def undoPins(self, nodes: ResultNodes, *, discardEdits: bool = False, callback: Callback | None = None) -> Any:
+        """Take back the last refit. Edits by hand that it replaced come back."""
         return self.correction(nodes).undo(discardEdits, callback)
+
+    def undoSegment(self, nodes: ResultNodes) -> ResultNodes:
+        """Remove a result, keeping a copy of any edits, and return the volume's earlier one with its corrections."""
+        if (earlier := self.earlierResult(nodes)) is None:
+            raise GraphSegError("The volume has no earlier result.")
+        self.correction(nodes).keepEdits()
+        self._corrections.pop(nodes.node).close()
+        markups.stopPlacingOn(nodes.pins)
+        nodes.remove()
+        focusOnShown(self.scene)
+        return earlier
 
     def setCurveLevels(
         self, nodes: ResultNodes, levels: int | Sequence[float], callback: Callback | None = None
@@ -191,24 +245,25 @@ class Logic:
     def loadDemo(self, callback: Callback | None = None) -> Any:
         """Add a phantom; the value is (its volume node, a model file for it). The first time, that model is trained."""
 
-        def finish(answer: tuple[Image, str]) -> tuple[Node, str]:
+        def finish(answer: tuple[Image, Path]) -> tuple[Node, str]:
             views.showVolume(volume := addVolume(self.scene, answer[0], "GraphSeg phantom"))
-            return volume, answer[1]
+            return volume, str(answer[1])
 
         folder = Path(slicer.app.temporaryPath or tempfile.gettempdir()) / "GraphSegDemo"
-        return self.worker.run("demo", lambda: {"folder": str(folder)}, finish, callback)
+        return self.worker.run(lambda: DemoRequest(folder), finish, callback)
 
     def editTemplate(self, volume: Node, ras: Sequence[float] = (0, 0, 0)) -> TemplateEditor:
         """Start a shape-loci template on the volume's axial slice through a point."""
         if self.templateEditor is not None:
             self.templateEditor.close()
-        self.templateEditor = TemplateEditor(self.scene, volume, flipped(ras), self._later)
+        self.templateEditor = TemplateEditor(self.scene, volume, flipped(ras), self._later, self.events)
+        views.showVolume(volume)
         return self.templateEditor
 
     def fitTemplate(
         self,
         volume: Node,
-        template: PathLike | Model,
+        template: PathLike | gs.Model,
         ras: Sequence[float] | None = None,
         callback: Callback | None = None,
     ) -> Any:
@@ -217,44 +272,33 @@ class Logic:
         Their roles `strain` and `posterior` hold the links, coloured by their deformation, and the posterior's plot.
         """
 
-        def finish(answer: tuple[Findings, Any, Any]) -> ResultNodes:
-            findings, fit, sites = answer
-            nodes = self._show(volume, None, None, 5, findings)
-            nodes.set("template", True)
-            models.setEdges(
-                nodes.ensure("strain", "vtkMRMLModelNode", ["Link deformation"])[0],
-                sites,
-                fit.template.links,
-                fit.strains,
-            )
+        def finish(fit: TemplateFindings) -> ResultNodes:
+            nodes = self._show(volume, fit.findings, None, isTemplate=True)
+            (links,) = nodes.ensure("strain", "vtkMRMLModelNode", ["Link deformation"])
+            models.setEdges(links, fit.sites, fit.links, fit.strains)
             rows = [{"iteration": str(number), "log posterior": value} for number, value in enumerate(fit.posteriors)]
-            nodes.node.SetNodeReferenceID(
-                "posterior", tables.addChart(self.scene, "Posterior", rows, "log posterior", bars=False).GetID()
-            )
+            chart = tables.addChart(self.scene, "Posterior", rows, "log posterior", bars=False)
+            nodes.node.SetNodeReferenceID("posterior", chart.GetID())
             return nodes
 
-        def arguments() -> dict[str, Any]:
-            model = template if isinstance(template, Model) else load_model(template)
-            if model.anatomy.locator is None:
+        def request() -> TemplateRequest:
+            model = template if isinstance(template, gs.Model) else gs.load_model(template)
+            if not is_template(model):
                 raise GraphSegError(f"{template} is a graph model, not a template; use it in the Segment tab.")
-            return {
-                "volume": volumeFor(self.worker, volume),
-                "model": model,
-                "at": None if ras is None else flipped(ras),
-            }
+            return TemplateRequest(volumeFor(self.worker, volume), model, None if ras is None else flipped(ras))
 
-        return self.worker.run("fitTemplate", arguments, finish, callback)
+        return self.worker.run(request, self._ifUnmoved([volume], finish), callback)
 
     def openDataset(self, folder: PathLike) -> Annotator:
         """Open a dataset for annotation, or make one."""
         self.closeDataset()
-        self.annotator = Annotator(self.scene, folder, self._later)
+        self.annotator = Annotator(self.scene, folder, self._later, self.events)
         return self.annotator
 
     def resumeDataset(self) -> Annotator | None:
         """Go on with the dataset and case that a loaded scene had open, if the folder is still there."""
         folder = Annotator.savedFolder(self.scene)
-        if folder is not None and self.annotator is None and (folder / "images").is_dir():
+        if folder is not None and self.annotator is None and folder.is_dir():
             self.openDataset(folder)
         return self.annotator
 
@@ -273,18 +317,20 @@ class Logic:
                 raise GraphSegError("The case was closed before its pre-annotation was ready.")
             annotator.propose(findings)
 
-        return self._find(case.volume, model, None, 0, finish, callback)
+        def request() -> SegmentRequest:
+            self.worker.scanKey = None
+            return SegmentRequest(case.scan, _text(model))
 
-    def _onDataset(
-        self, job: str, dataset: PathLike, finish: Callable[[Any], Any], callback: Callback | None, **arguments: Any
-    ) -> Any:
+        return self.worker.run(request, finish, callback)
+
+    def _onDataset(self, request: Request[Reply], finish: Callable[[Reply], Any], callback: Callback | None) -> Any:
         if self.annotator is not None:
             self.annotator.save()
-        return self.trainer.run(job, lambda: {"dataset": _text(dataset), **arguments}, finish, callback)
+        return self.trainer.run(lambda: request, finish, callback)
 
     def checkDataset(self, dataset: PathLike, labels: str | None = None, callback: Callback | None = None) -> Any:
         """The value has the number of `cases`, the `structures` by label value, and a list of `problems`."""
-        return self._onDataset("check", dataset, dict, callback, labels=labels)
+        return self._onDataset(CheckRequest(Path(dataset).absolute(), labels), dict, callback)
 
     def train(
         self,
@@ -298,7 +344,7 @@ class Logic:
         """Train and save a model; the value is its path. `options` are those of `GraphSegLib.train`."""
         if Path(out).exists() and not overwrite:
             raise GraphSegError(f"{out} exists; choose another name.")
-        return self._onDataset("train", dataset, str, callback, out=_text(out), options=options)
+        return self._onDataset(TrainRequest(Path(dataset).absolute(), Path(out).absolute(), options), str, callback)
 
     def crossval(self, dataset: PathLike, out: PathLike, *, callback: Callback | None = None, **options: Any) -> Any:
         """Cross-validate into the folder `out`; the value is (rows, table node, chart node)."""
@@ -316,23 +362,26 @@ class Logic:
             )
             return rows, table, chart
 
-        return self._onDataset("crossval", dataset, finish, callback, out=_text(out), options=options)
+        return self._onDataset(
+            CrossvalRequest(Path(dataset).absolute(), Path(out).absolute(), options), finish, callback
+        )
 
     def showMeanShape(self, model: PathLike | None = None, callback: Callback | None = None) -> Any:
         """Add a node for each mean shape's graph, its edges coloured by how much they vary (thesis Fig. 3.7)."""
 
-        def finish(graphs: list[GraphView]) -> list[Node]:
+        def finish(graphs: list[MeanShape]) -> list[Node]:
             nodes, shown, start = [], [], 0.0
             for graph in graphs:
                 # Each mean is about its own centre, so they stand side by side.
-                shown.append(graph.points + np.array([start - graph.points[:, 0].min(), 0, 0]))
+                points = np.pad(graph.points, [(0, 0), (0, 3 - graph.points.shape[1])])
+                shown.append(points + np.array([start - points[:, 0].min(), 0, 0]))
                 start += 1.15 * np.ptp(graph.points[:, 0])
                 nodes.append(addNode(self.scene, "vtkMRMLModelNode", f"{graph.name} mean shape"))
                 models.setEdges(nodes[-1], shown[-1], graph.edges, graph.deviations, projected=False)
             views.lookAt(self.scene, np.vstack(shown), slices=False)
             return nodes
 
-        return self.worker.run("graphs", lambda: {"model": _text(model)}, finish, callback)
+        return self.worker.run(lambda: MeanShapeRequest(_text(model)), finish, callback)
 
     def showCostMap(
         self, volume: Node, landmark: str, model: PathLike | None = None, callback: Callback | None = None
@@ -342,12 +391,12 @@ class Logic:
         def finish(costs: Image) -> Node:
             node = addVolume(self.scene, costs, f"{landmark} cost")
             node.GetDisplayNode().SetAndObserveColorNodeID(models.heatColors(self.scene).GetID())
+            node.SetNodeReferenceID(SOURCE_ROLE, volume.GetID())
             views.showVolume(volume)
             slicer.util.setSliceViewerLayers(foreground=node, foregroundOpacity=0.5)
             views.lookAt(self.scene, costs.grid.corners)
             return node
 
-        settings = {"model": _text(model), "landmark": landmark}
         return self.worker.run(
-            "costMap", lambda: {"volume": volumeFor(self.worker, volume), **settings}, finish, callback
+            lambda: CostMapRequest(volumeFor(self.worker, volume), _text(model), landmark), finish, callback
         )

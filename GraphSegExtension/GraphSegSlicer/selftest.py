@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from GraphSegLib.demonstration import TRAINING_CASES
-from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.frontend.findings import demo_truth
 
 from .logic import Logic
 from .scene import models
@@ -16,7 +15,7 @@ def runSelfTest(logic: Logic, say: Callable[[str], None]) -> None:
     try:
         say("Training on phantoms; this takes under a minute.")
         nodes = logic.segment(*logic.loadDemo())
-        truth = make_phantom(TRAINING_CASES)
+        truth = demo_truth()
         expected = np.count_nonzero(truth.labels.array == 1) * truth.labels.grid.voxel_size / 1000
         found = nodes.measurements[0]["volume_ml"]
         if abs(found / expected - 1) > 0.05:

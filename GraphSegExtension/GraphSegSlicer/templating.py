@@ -8,20 +8,25 @@ from typing import Any
 
 import numpy as np
 
+import GraphSegLib as gs
 from GraphSegLib import GraphSegError
-from GraphSegLib.geometry.image import Array
-from GraphSegLib.io.files import PathLike
-from GraphSegLib.loci import editing
-from GraphSegLib.loci.cores import figure_from_click
-from GraphSegLib.loci.figures import figures_from_mask
-from GraphSegLib.loci.template import Figure, Template
-from GraphSegLib.model import Model, load_model
-from GraphSegLib.templates import Slices, grey_around, template_model
+from GraphSegLib.frontend.files import PathLike
+from GraphSegLib.frontend.geometry import Array
+from GraphSegLib.frontend.templates import (
+    Figure,
+    Slices,
+    Template,
+    editing,
+    figure_at,
+    figures_from_mask,
+    template_model,
+    template_on,
+)
 
 from .scene import markups, models, segments
 from .scene.nodes import Node, Observers, Record, flipped
 from .scene.volumes import describeVolume
-from .worker.jobs import worldScan
+from .signals import Events
 from .worker.process import Later
 
 ROLES = ("sites", "links", "outline", "click")
@@ -30,35 +35,36 @@ ROLES = ("sites", "links", "outline", "click")
 class TemplateEditor:
     """`template` is shown as draggable `sites` and their links. Positions given to methods are RAS."""
 
-    def __init__(self, scene: Any, volume: Node, at: Array, later: Later) -> None:
-        self.volume, self._slices = volume, Slices(worldScan(describeVolume(volume)))
+    def __init__(self, scene: Any, volume: Node, at: Array, later: Later, events: Events) -> None:
+        self.volume, self._scan = volume, describeVolume(volume).scan()
+        self._slices = Slices(self._scan)
         self._number = self._slices.number_at(at)
         self._slice = self._slices[self._number]
         self._history, self.names = [Template(())], dict[int, str]()
         self.width = 10.0
         """The rough width, in mm, of the figure at the next click."""
-        self.changed: Callable[[], None] = lambda: None
-        self.attempt: Callable[[Callable[[], Any]], Any] = lambda action: action()
+        self._events = events
         self.joiner = markups.Joiner(
-            lambda *ends: self.attempt(lambda: self.apply(editing.toggle_link, *ends)), lambda: self.changed()
+            lambda *ends: events.attempt(lambda: self.apply(editing.toggle_link, *ends)), events.changed.emit
         )
 
         self._record, self._observers = Record(Record.createNode(scene, "template")), Observers()
+        self._record.node.SetNodeReferenceID("volume", volume.GetID())
         (self.sites,) = self._record.ensure("sites", "vtkMRMLMarkupsFiducialNode", ["Template sites"])
         (self.clicks,) = self._record.ensure("click", "vtkMRMLMarkupsFiducialNode", ["Template click"])
         self.sites.GetDisplayNode().SetPointLabelsVisibility(False)
         self.sites.GetDisplayNode().SetGlyphScale(1.2)
         self.joiner.watch(self.sites, self._observers)
         self._observers.add(
-            self.sites, self.sites.PointEndInteractionEvent, lambda: later(0, lambda: self.attempt(self._followSites))
+            self.sites, self.sites.PointEndInteractionEvent, lambda: later(0, lambda: events.attempt(self._followSites))
         )
         self._observers.add(
-            self.sites, self.sites.PointRemovedEvent, lambda: later(0, lambda: self.attempt(self._followSites))
+            self.sites, self.sites.PointRemovedEvent, lambda: later(0, lambda: events.attempt(self._followSites))
         )
         self._observers.add(
             self.clicks,
             self.clicks.PointPositionDefinedEvent,
-            lambda: later(0, lambda: self.attempt(self._followClick)),
+            lambda: later(0, lambda: events.attempt(self._followClick)),
         )
 
     @property
@@ -77,7 +83,7 @@ class TemplateEditor:
             self._record.scene.RemoveNode(self._record.node)
 
     def apply(self, change: Callable[..., Template], *arguments: Any, **options: Any) -> None:
-        """Change the template with a function of `GraphSegLib.loci.editing`."""
+        """Change the template with a function of `editing`."""
         try:
             self._history.append(change(self.template, *arguments, **options))
         finally:
@@ -101,7 +107,7 @@ class TemplateEditor:
         (outline,) = self._record.ensure("outline", "vtkMRMLModelNode", ["Template boundary"])
         models.setEdges(outline, points, np.c_[chosen, np.roll(chosen, 1)].astype(int))
         outline.GetDisplayNode().SetColor(1.0, 0.85, 0.2)
-        self.changed()
+        self._events.changed.emit()
 
     def _followSites(self) -> None:
         if self.sites.GetScene() is None or not self.template.figures:
@@ -137,23 +143,22 @@ class TemplateEditor:
             raise GraphSegError(
                 "That point is not on the template's slice; scroll back to it, or start a new template."
             )
-        point, image = self._slice.from_lps(at), self._slice.image
         name = next(
             each for k in count(1) if (each := f"figure {k}") not in [figure.name for figure in self.template.figures]
         )
-        figure = figure_from_click(name, grey_around([point[None]], [image]).apply(image, np.zeros(2)), point, width)
+        figure = figure_at(name, self._slice.image, self._slice.from_lps(at), width)
         self._add([replace(figure, label=self._label("structure"))])
         return name
 
     def addSegment(self, segmentation: Node, name: str) -> None:
         """Add the figures of a segment, as it lies on the template's slice."""
-        found = [self._slice.from_space(mask) for own, _, _, mask in segments.readSegments(segmentation) if own == name]
-        if not found or not found[0].array.any():
+        found = segments.namedSegment(segmentation, name, self._scan)
+        if found is None or not (mask := self._slice.from_space(found.mask)).array.any():
             raise GraphSegError(f"The segment {name!r} is empty on the template's slice.")
-        self._add(figures_from_mask(name, self._label(name), found[0]))
+        self._add(figures_from_mask(name, self._label(name), mask))
 
     def setStructure(self, figure: str, structure: str) -> None:
-        """Make a figure part of the named structure; with no name, it only guides the others."""
+        """Make a figure belong to the named structure; with no name, it only guides the others."""
         self.apply(editing.change_figure, figure, label=self._label(structure) if structure else 0)
 
     def setBoundary(self, sites: Sequence[str], structure: str) -> None:
@@ -162,7 +167,7 @@ class TemplateEditor:
             raise GraphSegError(f"The template has no site {unknown[0]!r}.")
         self.apply(replace, outline=tuple(sites), outline_label=self._label(structure))
 
-    def model(self) -> Model:
+    def model(self) -> gs.Model:
         return template_model([self.template], [self._slice.image], self.names)
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
@@ -172,8 +177,6 @@ class TemplateEditor:
 
     def load(self, path: PathLike) -> None:
         """Fit a saved template to this slice, to edit it further."""
-        model = load_model(path)
-        if (locator := model.anatomy.locator) is None:
-            raise GraphSegError(f"{path} is a graph model, not a template.")
+        template = template_on(model := gs.load_model(path), self._slice.image)
         self.names = dict(model.structures)
-        self.apply(lambda _: locator.attempt(locator.grey.apply(self._slice.image, np.zeros(2))).template)
+        self.apply(lambda _: template)

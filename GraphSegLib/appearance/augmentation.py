@@ -18,20 +18,20 @@ def _less_enhanced(greys: Array, window: tuple[float, float], kept: float) -> Ar
     return greys - np.interp(units, [40, 240, 275], [0, 200 * (1 - kept), 0]) / (window[1] - window[0])
 
 
-def random_pose(centre: Array, turn: float, stretch: float, rng: np.random.Generator) -> Array:
-    """Return an affine about `centre`, with deviations `turn` in radians and `stretch` as a share."""
+def random_pose(centre: Array, rotation: float, stretch: float, rng: np.random.Generator) -> Array:
+    """Return an affine about `centre`, with deviations `rotation` in radians and `stretch` as a share."""
     ndim = len(centre)
-    spin, strain = np.triu(rng.normal(0, turn, (ndim, ndim)), 1), rng.normal(0, stretch / 2, (ndim, ndim))
-    matrix = expm(spin - spin.T) @ expm((strain + strain.T) / 2 + rng.normal(0, stretch) * np.eye(ndim))
+    spin, deformation = np.triu(rng.normal(0, rotation, (ndim, ndim)), 1), rng.normal(0, stretch / 2, (ndim, ndim))
+    matrix = expm(spin - spin.T) @ expm((deformation + deformation.T) / 2 + rng.normal(0, stretch) * np.eye(ndim))
     return affine_from(matrix, centre - matrix @ centre)
 
 
 @dataclass(frozen=True)
 class Variation:
-    """How much views differ. `turn` is in radians; `size` is the structure's diameter in mm."""
+    """How much views differ. `rotation` is in radians; `size` is the structure's diameter in mm."""
 
     size: float
-    turn: float
+    rotation: float
     calibrated: bool
     stretch: float = 0.09
     tissue_deviation: float = 0.0
@@ -100,12 +100,19 @@ class View:
 class RegionView(View):
     """A view that also changes the structure's own tissue, as fat, contrast agent and lesions do."""
 
-    def __init__(self, scan: Pyramid, truth: Pyramid, variation: Variation, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        scan: Pyramid,
+        truth: Pyramid,
+        variation: Variation,
+        rng: np.random.Generator,
+        ignored: Pyramid | None = None,
+    ) -> None:
         coarse = truth.level(np.full(truth.grid.ndim, variation.size / 20))
         inside = coarse.grid.to_world(np.argwhere(coarse.array >= coarse.array.max() / 2))
-        super().__init__(scan, random_pose(inside.mean(0), variation.turn, variation.stretch, rng), variation, rng)
+        super().__init__(scan, random_pose(inside.mean(0), variation.rotation, variation.stretch, rng), variation, rng)
         self.cut_near(np.array([inside.min(0), inside.max(0)]), rng)
-        self._truth = truth
+        self._truth, self._ignored = truth, ignored
         self._shift = rng.normal(0, variation.tissue_deviation) * (rng.random() < 0.5)
         count = rng.integers(1, 6) * (rng.random() < 0.4)
         self._lesions = [
@@ -120,6 +127,10 @@ class RegionView(View):
     def truth(self, grid: Grid) -> Array:
         """Return the share of each voxel that the structure fills."""
         return self._drawn(self._truth, grid)
+
+    def known(self, grid: Grid) -> Array | bool:
+        """Tell which voxels have a known class."""
+        return self._ignored is None or self._drawn(self._ignored, grid) < 0.5
 
     def _tissue(self, intensity: Array, grid: Grid) -> Array:
         if not self._shift and not self._lesions:

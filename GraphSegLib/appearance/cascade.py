@@ -4,12 +4,14 @@ A pass gives the log-odds that each voxel is inside. The first searches the whol
 the others work in a band around the border found so far, and see that estimate among their features.
 """
 
+import dataclasses
 from dataclasses import dataclass
 from functools import partial
 from operator import call
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import expit
 
 from ..geometry import masks
 from ..geometry.filters import resample, smooth
@@ -17,35 +19,49 @@ from ..geometry.image import Array, Grid, Image
 from ..progress import threaded
 from .intensity import Source
 from .network import Network
-from .stencil import Channel, Features, image_sources, reach, squash
-
-SURE = 8.0
-"""The log-odds of a voxel that is beyond doubt."""
-
-DOUBT = 4.0
-BAND_LEVEL = 0.02
+from .stencil import Channel, Features, FeatureSettings, image_sources, reach, squash
 
 
-def probability(logits: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(logits / 2)
+@dataclass(frozen=True)
+class CascadeSettings:
+    """The numbers that a pass was trained with. Fields that end in `logit` are log-odds, and sigmas are in voxels."""
+
+    features: FeatureSettings = dataclasses.field(default_factory=FeatureSettings)
+    max_logit: float = 8.0
+    doubtful_logit: float = 4.0
+    """Voxels between those that the network decided are decided too if they interpolate to less than this."""
+    confident_logit: float = 3.0
+    possible_logit: float = -1.0
+    core_logit: float = 2.0
+    """Above this, voxels give the structure's grey values; nearer to 0, they always lie in the band."""
+    attached_logit: float = -2.0
+    attached_window: int = 5
+    stray_share: float = 0.04
+    band_level: float = 0.02
+    brightness_floor: float = 0.02
+    contrast_sigma: float = 0.6
+    contrast_floor: float = 0.04
+    position_extents: float = 3.0
+    spread_gain: float = 8.0
 
 
-def sureness(field: Image) -> float:
-    """Return how much of what a pass found it is sure of. It is low where the scan is unlike the training scans."""
-    return int(np.count_nonzero(field.array > 3)) / max(int(np.count_nonzero(field.array > -1)), 1)
+def confident_share(logits: Array, settings: CascadeSettings) -> float:
+    """Return the share of what a pass found that it is confident of. It is low on scans unlike the training scans."""
+    possible = int(np.count_nonzero(logits > settings.possible_logit))
+    return int(np.count_nonzero(logits > settings.confident_logit)) / max(possible, 1)
 
 
-def without_strays(field: Image, parts: int) -> Image:
-    """Clear what lies apart from the `parts` largest pieces, and crop to those."""
+def without_strays(field: Image, pieces: int, settings: CascadeSettings) -> Image:
+    """Clear the log-odds apart from the largest `pieces`, and crop to those."""
     inside = field.array > 0
     if not inside.any():
         return field
-    kept = masks.largest_parts(inside, parts)
+    kept = masks.largest_pieces(inside, pieces, settings.stray_share)
     # Doubtful voxels that hang on the structure stay: the next pass may confirm a thin lobe there.
-    attached = masks.touching(field.array > -2, kept)
-    near = ndimage.maximum_filter(attached, 5)
-    logits = np.where(near, np.where(attached, field.array, np.minimum(field.array, -2)), np.float32(-SURE))
-    return field.with_array(logits).crop(masks.bounding_box(near, 1))
+    attached = ndimage.binary_propagation(kept, mask=field.array > settings.attached_logit)
+    near = ndimage.maximum_filter(attached, settings.attached_window)
+    logits = np.where(attached, field.array, np.minimum(field.array, settings.attached_logit))
+    return field.with_array(np.where(near, logits, np.float32(-settings.max_logit))).crop(masks.bounding_box(near, 1))
 
 
 @dataclass(frozen=True)
@@ -63,13 +79,17 @@ class Estimate:
     brightness: Image
 
     @classmethod
-    def of(cls, source: Source, field: Image) -> "Estimate":
+    def of(cls, source: Source, field: Image, settings: CascadeSettings) -> "Estimate":
         logits, intensity = field.array, source.render(field.grid)
         centre, extent = masks.moments(field.with_array(logits >= min(0, logits.max())))
-        low, median, high = np.percentile(intensity[logits >= min(2, logits.max())], [25, 50, 75]).tolist()
-        inside, sigma = probability(logits), extent.mean() / 2 / field.grid.spacing
+        low, median, high = np.percentile(
+            intensity[logits >= min(settings.core_logit, logits.max())], [25, 50, 75]
+        ).tolist()
+        inside, sigma = expit(logits), extent.mean() / 2 / field.grid.spacing
         deviation = np.clip(intensity - median, low - high, high - low) * inside
-        brightness = field.with_array(median + smooth(deviation, sigma) / (smooth(inside, sigma) + 0.02))
+        brightness = field.with_array(
+            median + smooth(deviation, sigma) / (smooth(inside, sigma) + settings.brightness_floor)
+        )
         return cls(field, centre, extent, median, high - low, brightness)
 
 
@@ -80,38 +100,44 @@ class Layout:
     spacing: Array
     channels: tuple[Channel, ...]
     band: float
+    settings: CascadeSettings
 
     def whole_scan(self, source: Source) -> Features:
         """Return the features of a pass that has no earlier estimate."""
         core = source.grid.respaced(self.spacing)
-        return Features(self.channels, image_sources(source.render(core.padded(reach(self.channels)))), core)
+        intensity = source.render(core.padded(reach(self.channels)))
+        return Features(self.channels, image_sources(intensity, self.settings.features), core)
 
     def band_around(self, source: Source, prior: Image) -> tuple[Image, Array]:
         """Return the prior on the grid that this pass labels, in step with the scan's voxels, and the band on it."""
-        first, last = source.grid.bounds
-        inner = prior.grid.window(masks.bounding_box(prior.array >= min(-1, prior.array.max()))).bounds
+        (first, last), settings = source.grid.bounds, self.settings
+        inner = prior.grid.window(
+            masks.bounding_box(prior.array >= min(settings.possible_logit, prior.array.max()))
+        ).bounds
         start = first + np.floor((inner[0] - self.band - first) / self.spacing) * self.spacing
         core = Grid.covering(np.maximum(start, first), np.minimum(inner[1] + self.band, last), self.spacing)
         logits = resample(prior, core)
         nearness = smooth(logits > 0, self.band / 2 / core.spacing)
-        return Image(logits, core.affine), (np.abs(nearness - 0.5) < 0.5 - BAND_LEVEL) | (np.abs(logits) < 2)
+        band = (np.abs(nearness - 0.5) < 0.5 - settings.band_level) | (np.abs(logits) < settings.core_logit)
+        return Image(logits, core.affine), band
 
     def features(self, source: Source, estimate: Estimate, core: Grid) -> Features:
-        """Return the features, on any part `core` of this pass's grid, of a pass that follows `estimate`."""
-        grid = core.padded(reach(self.channels))
+        """Return the features, on any window `core` of this pass's grid, of a pass that follows `estimate`."""
+        grid, settings = core.padded(reach(self.channels)), self.settings
         priors = (partial(resample, each, grid) for each in (estimate.field, estimate.brightness))
         intensity, logits, brightness = threaded(call, [partial(source.render, grid), *priors])
-        contrast = np.subtract(smooth(intensity, 0.6), brightness, out=brightness)
-        contrast = squash(np.divide(contrast, 0.04 + estimate.spread / 2, out=contrast))
+        contrast = np.subtract(smooth(intensity, settings.contrast_sigma), brightness, out=brightness)
+        contrast = squash(np.divide(contrast, settings.contrast_floor + estimate.spread / 2, out=contrast))
 
         def extras(indices: Array) -> Array:
-            position = (core.to_world(indices) - estimate.centre) / (3 * estimate.extent)
-            return np.c_[position, np.tile([2 * estimate.median - 1, 8 * estimate.spread - 1], (len(indices), 1))]
+            position = (core.to_world(indices) - estimate.centre) / (settings.position_extents * estimate.extent)
+            greys = [2 * estimate.median - 1, settings.spread_gain * estimate.spread - 1]
+            return np.c_[position, np.tile(greys, (len(indices), 1))]
 
-        sources = image_sources(intensity) | {
+        sources = image_sources(intensity, settings.features) | {
             "contrast": lambda: contrast,
             "likeness": lambda: 1 - 2 * np.abs(contrast),
-            "odds": lambda: logits / SURE,
+            "odds": lambda: logits / settings.max_logit,
             "inside": lambda: np.tanh(logits / 2),
         }
         return Features(self.channels, sources, core, extras)
@@ -125,13 +151,13 @@ class Pass:
     def _decide(self, features: Features, band: Array, inside: Array) -> Image:
         """Ask the network at every other voxel of the band, then at the rest only where those leave a doubt."""
         core, even = features.core, (slice(None, None, 2),) * band.ndim
-        asked = np.zeros_like(band)
+        asked, limit = np.zeros_like(band), self.layout.settings.max_logit
         asked[even] = band[even]
-        sparse = np.where(inside[even], np.float32(SURE), np.float32(-SURE))
-        sparse[band[even]] = features.predict(self.network, np.flatnonzero(asked))[:, 0].clip(-SURE, SURE)
+        sparse = np.where(inside[even], np.float32(limit), np.float32(-limit))
+        sparse[band[even]] = features.predict(self.network, np.flatnonzero(asked))[:, 0].clip(-limit, limit)
         logits = resample(Image(sparse, core.affine @ np.diag([2] * band.ndim + [1])), core)
-        doubtful = np.flatnonzero((np.abs(logits) < DOUBT) & ~asked)
-        logits.flat[doubtful] = features.predict(self.network, doubtful)[:, 0].clip(-SURE, SURE)
+        doubtful = np.flatnonzero((np.abs(logits) < self.layout.settings.doubtful_logit) & ~asked)
+        logits.flat[doubtful] = features.predict(self.network, doubtful)[:, 0].clip(-limit, limit)
         return Image(logits, core.affine)
 
     def locate(self, source: Source) -> Image:

@@ -10,7 +10,7 @@ from ..geometry.filters import random_field, smooth
 from ..geometry.image import Array, Image
 from ..progress import Progress, share, span, threaded
 from .augmentation import RegionView, Variation, random_pose
-from .cascade import SURE, Estimate, Layout, Pass, sureness, without_strays
+from .cascade import CascadeSettings, Estimate, Layout, Pass, confident_share, without_strays
 from .intensity import GreyScale, Pyramid
 from .network import logistic_gradient, train_network
 from .stencil import Recipe, build_channels
@@ -52,9 +52,9 @@ UNCALIBRATED: Recipe = (
 # A ring needs fewer samples than a sphere, so in 2D the outer ones reach further.
 WIDENING = {2: 1.8, 3: 1.0}
 VIEWS = {2: 300, 3: 200}
-# Volumes show a network far more places than pictures do, so it needs less restraint.
+# Volumes show a network far more places than pictures do, so it needs less regularisation.
 DROPOUT = {2: 0.12, 3: 0.05}
-TURN = 0.12
+ROTATION = 0.12
 SAMPLES = 800_000
 STEPS = 5000
 COMMON_SHARE = 0.05
@@ -86,15 +86,15 @@ def plan_layouts(structure_size: float, scan_size: float, finest: Array, calibra
     coarse = _spacing(max(structure_size / COARSE_VOXELS[ndim], search), np.full(ndim, 1.5 * finest.min()))
     coarse = np.maximum(coarse, fine)
     middle = _spacing(np.sqrt(fine.prod() * coarse.prod()), finest)
-    extra = UNCALIBRATED * (not calibrated)
-    layouts = [Layout(coarse, build_channels(LOCATE + extra, coarse), 0.0)]
+    extra, settings = UNCALIBRATED * (not calibrated), CascadeSettings()
+    layouts = [Layout(coarse, build_channels(LOCATE + extra, coarse), 0.0, settings)]
     for step, recipe, band in (middle, OUTLINE, 6.0), (fine, NARROW_BAND, 4.0):
         wide = WIDENING[ndim]
         rows = [
             (name, blur * (1 + wide) / 2, {r * wide if r > 4 else r: n for r, n in shells.items()})
             for name, blur, shells in recipe + extra
         ]
-        layouts.append(Layout(step, build_channels(tuple(rows), step), band * float(step.min())))
+        layouts.append(Layout(step, build_channels(tuple(rows), step), band * float(step.min()), settings))
     return layouts
 
 
@@ -112,7 +112,7 @@ def measure_variation(
     stretch = float(np.clip(1.3 * np.log(sizes).std(), 0.09, 0.16))
     return Variation(
         float(np.median(sizes)),
-        TURN,
+        ROTATION,
         grey.window is not None,
         stretch,
         float(np.std(inner)),
@@ -121,29 +121,29 @@ def measure_variation(
     )
 
 
-def _degraded(prior: Image, size: float, gross: float, rng: np.random.Generator) -> Image:
-    """Spoil an estimate: on its own training cases a pass errs less than it will on new ones."""
+def _degraded(prior: Image, size: float, gross: float, limit: float, rng: np.random.Generator) -> Image:
+    """Degrade an estimate: on its own training cases a pass errs less than it will on new ones."""
     strength, chance = rng.uniform(0, 1, 2)
     cut, bulge = chance < gross / 2, chance < gross
-    prior = prior.padded(int(0.4 * size / prior.grid.spacing.min()) * bool(bulge and not cut), -SURE)
+    prior = prior.padded(int(0.4 * size / prior.grid.spacing.min()) * bool(bulge and not cut), -limit)
     field = random_field(prior.array.shape, size / 6 / prior.grid.spacing, rng)
     blurred = smooth(prior.array, rng.uniform(0, 1.2))
-    logits = np.clip(blurred + 2.5 * strength * field * (blurred > 1 - SURE), -SURE, SURE)
+    logits = np.clip(blurred + 2.5 * strength * field * (blurred > 1 - limit), -limit, limit)
     if cut and (inside := np.argwhere(logits > 0)).size:
         # Losing a whole end of the structure teaches the pass to follow it beyond the estimate.
         direction = rng.normal(size=prior.ndim) * prior.grid.spacing
         heights = sum(
-            index * part for index, part in zip(np.ogrid[tuple(map(slice, logits.shape))], direction, strict=True)
+            index * step for index, step in zip(np.ogrid[tuple(map(slice, logits.shape))], direction, strict=True)
         )
         beyond = (heights - np.quantile(inside @ direction, rng.uniform(0.6, 0.98))) / np.linalg.norm(direction)
-        logits = np.minimum(logits, np.maximum(field - beyond * rng.uniform(1, 4), -SURE))
+        logits = np.minimum(logits, np.maximum(field - beyond * rng.uniform(1, 4), -limit))
     elif bulge and (inside := np.argwhere(logits > 0)).size:
         # A false bulge teaches it to tell the structure from the neighbours that it has grown into.
         reach = rng.uniform(0.15, 0.4) * size / prior.grid.spacing
         centre = inside[(inside @ rng.normal(size=prior.ndim)).argmax()]
         offsets = zip(np.ogrid[tuple(map(slice, logits.shape))], centre, reach, strict=True)
         depth = (1 - np.sqrt(sum(((index - at) / radius) ** 2 for index, at, radius in offsets))) * reach.min()
-        logits = np.maximum(logits, np.minimum(field + 2 * depth, rng.uniform(1, SURE)))
+        logits = np.maximum(logits, np.minimum(field + 2 * depth, rng.uniform(1, limit)))
     pose = random_pose(prior.grid.bounds.mean(0), 0.015 * strength, 0.015 * strength, rng)
     pose[:-1, -1] += rng.normal(0, 0.4 * strength * prior.grid.spacing.min(), prior.ndim)
     return Image(logits.astype(np.float32), pose @ prior.affine)
@@ -161,7 +161,8 @@ def _locator_examples(layout: Layout, view: RegionView, count: int, rng: np.rand
     border = soft * (1 - soft) + 1e-9
     # Air and other flat stretches teach little.
     busy = np.abs(features.plane(0) - smooth(features.plane(0), 3)) + 2
-    voxels = _draw(0.35 * near / near.sum() + 0.25 * border / border.sum() + 0.4 * busy / busy.sum(), count, rng)
+    weights = 0.35 * near / near.sum() + 0.25 * border / border.sum() + 0.4 * busy / busy.sum()
+    voxels = _draw(weights * view.known(features.core), count, rng)
     return features.at(voxels), truth.flat[voxels]
 
 
@@ -173,9 +174,13 @@ def _examples(
     rng = np.random.default_rng(seed)
     if prior is None:
         return _locator_examples(layout, view, count, rng)
-    estimate = Estimate.of(view, _degraded(prior, view.variation.size, gross, rng))
+    estimate = Estimate.of(
+        view, _degraded(prior, view.variation.size, gross, layout.settings.max_logit, rng), layout.settings
+    )
     before, band = layout.band_around(view, estimate.field)
-    weights = band * np.where(np.abs(before.array) < 4, np.float32(4), np.float32(1)) + np.float32(1e-6)
+    weights = band * view.known(before.grid) * np.where(
+        np.abs(before.array) < 4, np.float32(4), np.float32(1)
+    ) + np.float32(1e-6)
     shape = np.array(band.shape)
     boxes = [tuple(slice(0, n) for n in shape)]
     if band.size > 2 * PATCHES[band.ndim] * PATCH**band.ndim:
@@ -193,36 +198,39 @@ def _examples(
     return features, truth
 
 
-def _estimate(stage: Pass, parts: int, job: tuple[RegionView, Image | None]) -> Image:
-    view, prior = job
+def _estimate(stage: Pass, pieces: int, job: tuple[RegionView, Image | None]) -> Image:
+    (view, prior), settings = job, stage.layout.settings
     if prior is not None:
-        return without_strays(stage.refine(view, Estimate.of(view, prior)), parts)
+        return without_strays(stage.refine(view, Estimate.of(view, prior, settings)), pieces, settings)
     field = stage.locate(view)
     # Far false alarms are the first pass's business; they would only waste the later ones' examples.
     near = smooth(view.truth(field.grid), 5)
-    return without_strays(field.with_array(np.where(near > 0.01 * near.max(), field.array, -SURE)), parts)
+    return without_strays(
+        field.with_array(np.where(near > 0.01 * near.max(), field.array, -settings.max_logit)), pieces, settings
+    )
 
 
 def train_cascade(
     scans: Sequence[Pyramid],
     truths: Sequence[Pyramid],
+    ignored: Sequence[Pyramid | None],
     layouts: Sequence[Layout],
     variation: Variation,
-    parts: int,
+    pieces: int,
     effort: float,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[list[Pass], float]:
-    """Train a pass for each layout, on the estimates of the one before. Also return the first's usual sureness."""
+    """Train a pass for each layout, on the estimates of the one before; also return the reference confidence."""
     cases = np.arange(max(len(scans), round(VIEWS[scans[0].grid.ndim] * effort))) % len(scans)
-    views = [RegionView(scans[case], truths[case], variation, rng) for case in cases.tolist()]
+    views = [RegionView(scans[case], truths[case], variation, rng, ignored[case]) for case in cases.tolist()]
     count = round(SAMPLES * effort / len(views))
     priors: Sequence[Image | None] = [None] * len(views)
     passes: list[Pass] = []
     for number, layout in enumerate(layouts):
         report = share(progress, number, len(layouts), f"pass {number + 1}: ")
         if passes:
-            estimate = partial(_estimate, passes[-1], parts)
+            estimate = partial(_estimate, passes[-1], pieces)
             priors = list(threaded(estimate, list(zip(views, priors, strict=True)), span(report, 0, 0.2), "estimating"))
         jobs = list(zip(views, priors, rng.integers(2**31, size=len(views)), strict=True))
         examples = threaded(
@@ -249,5 +257,6 @@ def train_cascade(
             )
             network.biases[-1][:] += min(0.4 * np.log(filled / COMMON_SHARE), 0)
         passes.append(Pass(layout, network))
-    found = threaded(lambda scan: sureness(without_strays(passes[0].locate(scan), parts)), scans[:20])
-    return passes, max(float(np.median(list(found))), 0.01)
+    settings = layouts[0].settings
+    found = threaded(lambda scan: without_strays(passes[0].locate(scan), pieces, settings), scans[:20])
+    return passes, max(float(np.median([confident_share(field.array, settings) for field in found])), 0.01)

@@ -28,10 +28,10 @@ class Evidence(Protocol):
 
 class RegionEvidence(Evidence, Protocol):
     def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "RegionEvidence":
-        """Return the evidence on a part of the scan, from the log-odds `guess`; `impose` adds what is certain."""
+        """Return the evidence on a window of the scan, from the log-odds `guess`; `impose` adds what is certain."""
 
-    def seconded(self, other: Any, carry: Callable[[Image, Grid], Array]) -> "RegionEvidence":
-        """Return the evidence joined with that of another scan of the patient, whose images `carry` brings here."""
+    def fused_with(self, other: Any, warp: Callable[[Image, Grid], Array]) -> "RegionEvidence":
+        """Return the evidence fused with that of another scan of the patient, whose images `warp` brings here."""
 
     def narrow_band(self, mesh: Mesh) -> Image:
         """Return the log-odds of being inside, decided voxel by voxel near the fitted `mesh`."""

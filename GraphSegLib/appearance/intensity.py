@@ -7,15 +7,21 @@ from typing import Protocol
 import numpy as np
 
 from ..geometry.filters import resample, shrink
-from ..geometry.image import Array, Grid, Image, thinned
+from ..geometry.image import Array, Grid, Image
+from ..geometry.padding import AIR, BELOW_AIR, Padding
 
 # Fat is near -100 HU, so any CT, even clipped to a soft-tissue window, reaches below this. MR and radiographs do not.
 HOUNSFIELD_FLOOR = -30
+MAX_SOFT_TISSUE = 500
 
 
 def looks_calibrated(image: Image) -> bool:
-    """Tell whether the values can be Hounsfield units."""
-    return bool(np.percentile(thinned(image.array), 0.5) < HOUNSFIELD_FLOOR)
+    """Tell whether the measured values can be Hounsfield units."""
+    padding = Padding(image)
+    darkest, bright = np.percentile(padding.measured_sample(), [0.5, 90])
+    # In a scan without noise or fat, such as a phantom's, the air itself is the lowest value and stands apart.
+    only_air = padding.fill is not None and BELOW_AIR <= padding.fill <= AIR and bright < MAX_SOFT_TISSUE
+    return bool(darkest < HOUNSFIELD_FLOOR or only_air)
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,18 @@ class GreyScale:
         ceiling = np.median([image.array.max() for image in images])
         return cls((float(max(low - margin, floor)), float(min(high + margin, ceiling))))
 
+    def limits(self, image: Image) -> tuple[float, float]:
+        """Return the image's values that become 0 and 1."""
+        low, high = self.window or np.percentile(Padding(image).unfilled_sample(), self.percentiles)
+        return low, high
+
+    def describe(self) -> str:
+        return "CT, {:.0f} to {:.0f} HU".format(*self.window) if self.window else "grey values scaled image by image"
+
     def apply(self, image: Image, spacing: Array) -> Image:
         """Return the image in 0..1, upright, with voxels no finer than about `spacing`."""
         image = image.canonical()
-        low, high = self.window or np.percentile(thinned(image.array), self.percentiles)
+        low, high = self.limits(image)
         whole_numbers = image.array.dtype.kind == "i" and max(abs(low), abs(high)) < np.iinfo(image.array.dtype).max
         limits = (round(low), round(high)) if whole_numbers else (np.float32(low), np.float32(high))
         small = shrink(image, spacing, limits)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import expit
 
 from ..geometry.image import Array
 from ..progress import Progress, silent
@@ -43,7 +44,7 @@ class Network:
 
 def logistic_gradient(logits: Array, targets: Array) -> Array:
     """The derivative of the cross-entropy."""
-    return 0.5 + 0.5 * np.tanh(logits / 2) - targets
+    return expit(logits) - targets
 
 
 def _whitening(features: Array) -> tuple[Array, Array]:

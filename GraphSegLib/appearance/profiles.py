@@ -1,7 +1,7 @@
 """The `profiles` appearance: Gaussians on spherical profiles of locally orderless images (thesis 3.6)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -10,17 +10,34 @@ from scipy import ndimage
 from ..correspondence.registration import Anchors
 from ..geometry.filters import smooth
 from ..geometry.image import Array, Grid, Image, lattice
+from ..geometry.isosurface import mesh_logits
 from ..geometry.mesh import Mesh
 from ..progress import threaded
 from ..shape.edges import ShapeModel
-from .cascade import SURE
 from .intensity import Source
-from .learned_region import mesh_odds
 from .stencil import directions
 
 # The pooled covariance counts as this many cases. Normalised profiles alone are rank-deficient (Appendix B).
 PRIOR_CASES = 6.0
-LOCATING_LANDMARKS = 96
+
+
+@dataclass(frozen=True)
+class ProfileSettings:
+    """How profiles locate a shape, and how the narrow band then moves its border. Sigmas are in voxels."""
+
+    locating_landmarks: int = 96
+    locating_spreads: float = 0.7
+    unseen_quantile: float = 0.9
+    """Beyond the scan's edge, a candidate costs this quantile of the landmarks' best costs."""
+    max_logit: float = 8.0
+    mesh_sigma: float = 1.2
+    band_sigma: float = 2.0
+    band_level: float = 0.98
+    grey_sigma: float = 0.6
+    grey_bins: int = 64
+    max_log_ratio: float = 3.0
+    log_ratio_sigma: float = 0.7
+    log_ratio_weight: float = 2.0
 
 
 @dataclass(frozen=True)
@@ -90,11 +107,11 @@ class ProfileLevel:
         counts = np.isfinite(profiles[..., :1]).sum(2, keepdims=True)
         means = np.nansum(profiles, 2, keepdims=True) / np.maximum(counts, 1)
         residuals = np.nan_to_num(profiles - means)
-        scatter, freedom = residuals.swapaxes(2, 3) @ residuals, np.maximum(counts - 1, 0)
-        pooled = scatter.sum(0) / np.maximum(freedom.sum(0), 1)
+        scatter, degrees_of_freedom = residuals.swapaxes(2, 3) @ residuals, np.maximum(counts - 1, 0)
+        pooled = scatter.sum(0) / np.maximum(degrees_of_freedom.sum(0), 1)
         size = pooled.shape[-1]
         floor = np.eye(size) * (0.02 * np.trace(pooled, axis1=1, axis2=2)[:, None, None] / size + 1e-7)
-        covariances = (scatter + PRIOR_CASES * pooled) / (freedom + PRIOR_CASES) + floor
+        covariances = (scatter + PRIOR_CASES * pooled) / (degrees_of_freedom + PRIOR_CASES) + floor
         whiteners = np.linalg.inv(np.linalg.cholesky(covariances)).swapaxes(2, 3)
         return cls(descriptor, means[:, :, 0].astype(np.float32), whiteners.astype(np.float32))
 
@@ -105,7 +122,7 @@ class ProfileLevel:
         whitened = centred @ self.whiteners[landmarks]
         return np.einsum("njmf,njmf->nm", whitened, whitened)
 
-    def costs(self, scan: Source, candidates: Array, which: Array) -> Array:
+    def costs(self, scan: Source, candidates: Array, which: Array, unseen_quantile: float) -> Array:
         points = candidates.reshape(-1, candidates.shape[-1])
         image = ProfileImage(self.descriptor, scan, np.array([points.min(0), points.max(0)]))
         step = max(1, 2000 // candidates.shape[1])
@@ -115,7 +132,7 @@ class ProfileLevel:
         )
         # Beyond the scan's edge the image has no say: a candidate there is as good as a fair match.
         seen = scan.grid.contains(candidates)
-        fair = np.quantile(costs.min(1), 0.9)
+        fair = np.quantile(costs.min(1), unseen_quantile)
         return np.where(seen, costs, fair)
 
     def cost_maps(self, profiles: Array, landmarks: Array) -> Array:
@@ -141,6 +158,7 @@ class Profiles:
     """One set of Gaussians for each level of the fit, coarse to fine."""
 
     levels: tuple[ProfileLevel, ...]
+    settings: ProfileSettings = field(default_factory=ProfileSettings)
 
     def examine(self, scan: Source) -> "ProfileEvidence":
         return ProfileEvidence(self, scan)
@@ -150,7 +168,7 @@ class ProfileEvidence:
     confidence = 1.0
 
     def __init__(self, model: Profiles, scan: Source) -> None:
-        self._levels, self._scan = model.levels, scan
+        self._levels, self._settings, self._scan = model.levels, model.settings, scan
 
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
         """Slide the mean shape over the scan, each of some landmarks taking its best match nearby."""
@@ -159,12 +177,15 @@ class ProfileEvidence:
         image = ProfileImage(level.descriptor, self._scan, np.array([low, high]))
         grid = Grid.covering(low, high, level.descriptor.spacing * (shape.mean.shape[1] - 1))
         centres = grid.to_world(lattice(*map(np.arange, grid.shape)))
-        chosen = np.unique(np.linspace(0, len(shape.mean) - 1, LOCATING_LANDMARKS).astype(int))
+        chosen = np.unique(np.linspace(0, len(shape.mean) - 1, self._settings.locating_landmarks).astype(int))
         chunks = np.array_split(centres, len(centres) // 1000 + 1)
         maps = np.hstack([level.cost_maps(image.at(chunk), chosen) for chunk in chunks])
         total = np.zeros(len(centres))
         for landmark, costs in zip(chosen, maps, strict=True):
-            window = 2 * np.rint(0.7 * shape.spread[landmark, ::-1] / grid.spacing).astype(int) + 1
+            window = (
+                2 * np.rint(self._settings.locating_spreads * shape.spread[landmark, ::-1] / grid.spacing).astype(int)
+                + 1
+            )
             nearby = ndimage.minimum_filter(costs.reshape(grid.shape), window).ravel()
             typical = np.median(nearby)
             places = centres + shape.mean[landmark]
@@ -172,23 +193,24 @@ class ProfileEvidence:
         return shape.mean + centres[smooth(total.reshape(grid.shape), 1).argmin()]
 
     def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
-        return self._levels[level].costs(self._scan, candidates, which)
+        return self._levels[level].costs(self._scan, candidates, which, self._settings.unseen_quantile)
 
     def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "ProfileEvidence":
         return self
 
-    def seconded(self, other: "ProfileEvidence", carry: Callable[[Image, Grid], Array]) -> "ProfileEvidence":
+    def fused_with(self, other: "ProfileEvidence", warp: Callable[[Image, Grid], Array]) -> "ProfileEvidence":
         return self
 
     def narrow_band(self, mesh: Mesh) -> Image:
         """Move the border by up to about a voxel, by this scan's own grey values just inside and outside it."""
-        spacing = self._levels[-1].descriptor.spacing
+        spacing, settings = self._levels[-1].descriptor.spacing, self._settings
         grid = Grid.covering(mesh.vertices.min(0) - 8 * spacing, mesh.vertices.max(0) + 8 * spacing, spacing)
-        odds = mesh_odds(mesh, grid)
-        bins = np.clip(smooth(self._scan.render(grid), 0.6) * 64, 0, 63).astype(np.intp)
-        nearness = smooth(odds, 2)
+        odds, count = mesh_logits(mesh, grid, settings.mesh_sigma, settings.max_logit), settings.grey_bins
+        bins = np.clip(smooth(self._scan.render(grid), settings.grey_sigma) * count, 0, count - 1).astype(np.intp)
+        nearness, limit = smooth(odds, settings.band_sigma), settings.band_level * settings.max_logit
         inner, outer = (
-            smooth(np.bincount(bins[side], minlength=64) / max(side.sum(), 1), 1) + 1e-3
-            for side in ((odds > 0) & (nearness < 0.98 * SURE), (odds < 0) & (nearness > -0.98 * SURE))
+            smooth(np.bincount(bins[side], minlength=count) / max(side.sum(), 1), 1) + 1e-3
+            for side in ((odds > 0) & (nearness < limit), (odds < 0) & (nearness > -limit))
         )
-        return Image(odds + 2 * smooth(np.clip(np.log(inner / outer), -3, 3)[bins], 0.7), grid.affine)
+        ratios = np.clip(np.log(inner / outer), -settings.max_log_ratio, settings.max_log_ratio)[bins]
+        return Image(odds + settings.log_ratio_weight * smooth(ratios, settings.log_ratio_sigma), grid.affine)

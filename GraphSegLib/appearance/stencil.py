@@ -17,6 +17,21 @@ Recipe = tuple[tuple[str, float, Mapping[float, int]], ...]
 
 
 @dataclass(frozen=True)
+class FeatureSettings:
+    """The scales, in voxels, and the gains of the feature images."""
+
+    edge_sigma: float = 0.8
+    edge_gain: float = 12.0
+    detail_sigma: float = 3.0
+    relief_sigma: float = 9.0
+    band_pass_ratio: float = 6.0
+    """Detail and relief are differences of Gaussians whose sigmas have this ratio, divided by their local mean."""
+    local_mean_sigmas: float = 3.0
+    local_mean_gain: float = 1.5
+    local_mean_floor: float = 0.003
+
+
+@dataclass(frozen=True)
 class Channel:
     """Feature image `source`, blurred by `sigma` mm and read at (k, d) `offsets`, in voxels by array axis."""
 
@@ -25,13 +40,13 @@ class Channel:
     offsets: Array
 
 
-def directions(count: int, ndim: int, turn: float = 0.0) -> Array:
+def directions(count: int, ndim: int, phase: float = 0.0) -> Array:
     """Return `count` evenly spread unit vectors: on a circle, or on a Fibonacci spiral."""
     steps = np.arange(count)
     if ndim == 2:
-        angles = 2 * np.pi * (steps + turn) / count
+        angles = 2 * np.pi * (steps + phase) / count
         return np.c_[np.cos(angles), np.sin(angles)]
-    heights, angles = 1 - (2 * steps + 1) / count, np.pi * (1 + 5**0.5) * steps + 2 * np.pi * turn
+    heights, angles = 1 - (2 * steps + 1) / count, np.pi * (1 + 5**0.5) * steps + 2 * np.pi * phase
     return np.c_[heights, np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(angles), np.sin(angles)]]
 
 
@@ -65,26 +80,27 @@ def squash(values: Array) -> Array:
     return np.divide(values, scale, out=scale)
 
 
-def image_sources(intensity: Array) -> dict[str, Callable[[], Array]]:
+def image_sources(intensity: Array, settings: FeatureSettings) -> dict[str, Callable[[], Array]]:
     """Return the makers of the feature images, in -1..1, that need nothing but the 0..1 intensities."""
 
     def edges() -> Array:
-        soft = smooth(intensity, 0.8)
+        soft = smooth(intensity, settings.edge_sigma)
         power, slope = np.zeros_like(soft), np.empty_like(soft)
         for axis in range(soft.ndim):
             rows, inner = np.moveaxis(soft, axis, 0), np.moveaxis(slope, axis, 0)[1:-1]
             np.moveaxis(power, axis, 0)[1:-1] += np.square(np.subtract(rows[2:], rows[:-2], out=inner), out=inner)
-        return 1 - 2 / (1 + 12 * np.sqrt(power, out=power))
+        return 1 - 2 / (1 + settings.edge_gain * np.sqrt(power, out=power))
 
     def detail(sigma: float) -> Array:
-        local = smooth(intensity, sigma / 6) - smooth(intensity, sigma)
-        return squash(local / (smooth(np.abs(local), 3 * sigma) * 1.5 + 0.003))
+        local = smooth(intensity, sigma / settings.band_pass_ratio) - smooth(intensity, sigma)
+        usual = smooth(np.abs(local), settings.local_mean_sigmas * sigma)
+        return squash(local / (usual * settings.local_mean_gain + settings.local_mean_floor))
 
     return {
         "intensity": lambda: 2 * intensity - 1,
         "edges": edges,
-        "detail": lambda: detail(3),
-        "relief": lambda: detail(9),
+        "detail": lambda: detail(settings.detail_sigma),
+        "relief": lambda: detail(settings.relief_sigma),
     }
 
 

@@ -4,15 +4,21 @@ import argparse
 from pathlib import Path
 
 from .. import __version__
-
-SOLVERS = ("dp", "dpcc", "mfa", "idp", "dual")
-VARIANTS = ("hierarchical", "third-order", "variable-candidates", "outlier-candidate", "global-shape")
+from ..method.settings import APPEARANCES, METHODS, RHO_METHODS, VARIANTS
+from ..results.formats import FORMATS, MEASUREMENTS
+from ..solvers import SOLVERS
 
 
 def _folds(text: str) -> int | str:
     if text != "loo" and not (text.isdecimal() and int(text) > 1):
         raise argparse.ArgumentTypeError("give a number of at least 2, or loo")
     return text if text == "loo" else int(text)
+
+
+def _series(text: str) -> int | None:
+    if text != "-" and not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError("give a volume's number, counted from 1")
+    return None if text == "-" else int(text)
 
 
 def _add_labels(parser: argparse.ArgumentParser) -> None:
@@ -38,11 +44,10 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="which landmarks are joined (default: DATASET/graph.json, else learned)",
     )
-    parser.add_argument("--method", choices=["graph", "loci"], default="graph", help="loci needs only one case")
+    parser.add_argument("--method", choices=METHODS, help="loci needs only one case")
     parser.add_argument(
         "--appearance",
-        choices=["learned", "profiles"],
-        default="learned",
+        choices=APPEARANCES,
         help="networks (default), or the thesis's Gaussians",
     )
     parser.add_argument(
@@ -51,23 +56,18 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         help="grey values mean the same in every scan (default: if CT)",
     )
     parser.add_argument(
-        "--unenhanced", action="store_true", help="in CT, also prepare for scans without contrast agent"
+        "--unenhanced", action="store_true", default=None, help="in CT, also prepare for scans without contrast agent"
     )
-    parser.add_argument(
-        "--rho", choices=["validation", "balance"], default="validation", help="how profiles are weighed against shape"
-    )
-    parser.add_argument(
-        "--effort", type=float, default=1.0, metavar="X", help="train the networks X times as long (default: 1)"
-    )
+    parser.add_argument("--rho", choices=RHO_METHODS, help="how profiles are weighed against shape")
+    parser.add_argument("--effort", type=float, metavar="X", help="train the networks X times as long (default: 1)")
     parser.add_argument(
         "--variant",
         dest="variants",
         choices=VARIANTS,
         action="append",
-        default=[],
-        help="a part of the thesis that is not the default; may be repeated",
+        help="a proposal of the thesis that is not the default; may be repeated",
     )
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="the random seed (default: 0)")
+    parser.add_argument("--seed", type=int, metavar="N", help="the random seed (default: 0)")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -85,20 +85,32 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("-o", "--out", type=Path, default=Path("graphseg-demo"), help="default: graphseg-demo")
 
     segment = command("segment", "segment scans; by default, the liver in CT")
-    segment.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="an image file or a DICOM folder")
     segment.add_argument(
-        "--measure", choices=["cardiothoracic-ratio", "joint-gap"], help="add a measurement, with its lines"
+        "images", nargs="+", type=Path, metavar="IMAGE", help="an image file, a DICOM folder or its DICOMDIR"
     )
+    segment.add_argument("--measure", choices=MEASUREMENTS, help="add a measurement, with its lines")
     segment.add_argument("--pins", type=Path, metavar="FILE.mrk.json", help="points that the border must pass through")
     segment.add_argument(
         "--start-slice", type=int, metavar="K", help="where a template starts in a volume, from 0 at the feet"
     )
-    segment.add_argument("--series", type=int, metavar="N", help="which volume of a DICOM folder that holds several")
-    segment.add_argument("--labels-format", choices=["nrrd", "nifti"], default="nrrd", help="default: nrrd")
-    segment.add_argument("--surface-format", choices=["vtp", "stl", "obj", "ply"], default="vtp", help="default: vtp")
+    segment.add_argument(
+        "--series", type=_series, metavar="N", help="which volume of a DICOM folder that holds several"
+    )
+    for kind, (default, *others) in FORMATS.items():
+        segment.add_argument(
+            f"--{kind}-format", choices=[default, *others], default=default, help=f"default: {default}"
+        )
 
     pair = command("pair", "segment two scans of one patient jointly, and give the change in volume")
     pair.add_argument("images", nargs=2, type=Path, metavar="IMAGE")
+    pair.add_argument(
+        "--series",
+        nargs=2,
+        type=_series,
+        default=[None, None],
+        metavar="N",
+        help="each input's volume, or - if it has one",
+    )
     for each in segment, pair:
         each.add_argument("-m", "--model", type=Path, metavar="MODEL.gsm", help="default: the bundled liver model")
 

@@ -1,34 +1,24 @@
 """One function for each command. Each returns the exit status."""
 
 from argparse import Namespace
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import GraphSegLib as gs
 
 from ..io.files import read_json, scratch_beside
+from ..method.settings import Settings
 from .printing import print_table, progress_bar, say
 
 if TYPE_CHECKING:
-    from ..evaluating import Evaluation
+    from ..evaluation.scores import Evaluation
 
 
 def _training_options(arguments: Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(arguments, name)
-        for name in (
-            "labels",
-            "label",
-            "graph",
-            "method",
-            "appearance",
-            "calibrated",
-            "unenhanced",
-            "rho",
-            "effort",
-            "seed",
-            "variants",
-        )
-    }
+    """Return the options that were given. One that does not apply is refused even at its default value."""
+    given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
+    Settings(**given).check_apply(given)
+    return given | {name: getattr(arguments, name) for name in ("labels", "label", "graph")}
 
 
 def _print_evaluation(evaluation: "Evaluation") -> int:
@@ -62,7 +52,7 @@ def segment(arguments: Namespace) -> int:
         )
     for report in reports:
         if report["status"] == "failed":
-            say(report["notes"][0], error=True)
+            say(report["error"], error=True)
             continue
         sizes = [f"{each['name']} {each['volume_ml']:.1f} ml" for each in report["structures"] if "volume_ml" in each]
         sizes += [f"{name} {value:.3f}" for name, value in report["measurements"].items()]
@@ -73,27 +63,31 @@ def segment(arguments: Namespace) -> int:
 
 
 def pair(arguments: Namespace) -> int:
+    from ..api.pairs import write_pair
+    from ..results.change import change_rows
+
     with progress_bar() as progress:
-        rows = gs.segment_follow_up(
-            arguments.images[0],
-            arguments.images[1],
-            arguments.out,
-            arguments.model,
-            overwrite=arguments.overwrite,
-            progress=progress,
-        )
-    if rows:
-        print_table(rows)
+        model = gs.load_model(arguments.model)
+        reports = write_pair(arguments.images, arguments.out, model, arguments.series, arguments.overwrite, progress)
+    if rows := change_rows(*reports):
+        print_table([{key: value for key, value in row.items() if key != "note"} for row in rows])
+    for report in reports:
+        for note in report["notes"]:
+            say(f"{report['case']}: REVIEW: {note}")
     say(f"Report: {arguments.out / 'report.html'}")
     return 0
 
 
 def train(arguments: Namespace) -> int:
-    out = arguments.out
+    from ..model.container import is_model_file
+
+    out, options = arguments.out, _training_options(arguments)
     if out.is_dir() or (out.exists() and not arguments.overwrite):
         raise gs.GraphSegError(
             f"{out} is a folder; name a .gsm file." if out.is_dir() else f"{out} exists; use --overwrite to replace it."
         )
+    if out.exists() and not is_model_file(out):
+        raise gs.GraphSegError(f"{out} is no GraphSeg model, so it is not replaced; name a .gsm file.")
     about = {} if arguments.card is None else read_json(arguments.card)
     if not isinstance(about, dict) or not all(isinstance(text, str) for text in about.values()):
         raise gs.GraphSegError(
@@ -103,13 +97,13 @@ def train(arguments: Namespace) -> int:
     with scratch_beside(out):
         pass
     with progress_bar() as progress:
-        model = gs.train(arguments.dataset, progress=progress, **_training_options(arguments)).with_card(about)
+        model = gs.train(arguments.dataset, progress=progress, **options).with_card(about)
     model.save(out)
     say(f"{model.describe()}\nSaved {out}")
     graph = out.with_suffix(".graph.json")
     # An existing graph file may hold the user's edits.
     if (
-        arguments.method == "graph"
+        arguments.method != "loci"
         and arguments.graph is None
         and not (arguments.dataset / "graph.json").exists()
         and not graph.exists()
@@ -144,7 +138,7 @@ def evaluate(arguments: Namespace) -> int:
         )
     status = _print_evaluation(evaluation)
     # A rater's folder is data, not a place for our files.
-    if (arguments.out / "results.csv").exists():
+    if any(arguments.out.glob("*/report.json")):
         evaluation.save(arguments.out)
         say(f"Scores: {arguments.out / 'evaluation.html'}")
     return status

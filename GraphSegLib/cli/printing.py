@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..evaluation.pages import cell_text
+from ..io.tables import cell_text, columns_of
 from ..progress import Progress
 
 
@@ -37,7 +37,7 @@ def progress_bar() -> Iterator[Progress]:
 
 
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
+    columns = columns_of(rows)
     lines = [columns, *([cell_text(row.get(column)) for column in columns] for row in rows)]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     aligners = [str.ljust if isinstance(rows[0].get(column), str) else str.rjust for column in columns]

@@ -2,45 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..errors import GraphSegError
 from ..geometry import curves
+from ..geometry.drawing import Curve
 from ..geometry.image import Array
 
 LANDMARKS_PER_CURVE = 40
 # A named point anchors a curve if it typically lies within this share of the curve's length from it.
 ANCHOR_TOLERANCE = 0.02
-
-
-@dataclass(frozen=True)
-class Curve:
-    points: Array
-    closed: bool
-
-
-@dataclass(frozen=True)
-class Drawing:
-    """One case's named (d,) `points` and named `curves`. A point that was not placed is absent."""
-
-    points: Mapping[str, Array] = field(default_factory=dict)
-    curves: Mapping[str, Curve] = field(default_factory=dict)
-
-    def matches(self, other: "Drawing") -> bool:
-        """Tell whether both have the same marks, as precisely as a file holds them."""
-        ours, theirs = ({**each.points, **{(k,): c.points for k, c in each.curves.items()}} for each in (self, other))
-        same = (at.shape == theirs[key].shape and np.allclose(at, theirs[key], 0, 1e-3) for key, at in ours.items())
-        return ours.keys() == theirs.keys() and all(same)
-
-
-def point_table(drawings: Sequence[Drawing], ndim: int) -> tuple[list[str], Array]:
-    """Return the points' names in order of first use, and their (s, k, d) positions, NaN where missing."""
-    names = list(dict.fromkeys(name for drawing in drawings for name in drawing.points))
-    missing = np.full(ndim, np.nan)
-    rows = [[drawing.points.get(name, missing) for name in names] for drawing in drawings]
-    return names, np.array(rows, float).reshape(len(drawings), len(names), ndim)
 
 
 def _descriptor(points: Array) -> Array:
@@ -67,6 +39,25 @@ def _stations(curve: Curve, anchors: Array) -> Array:
     return np.r_[0, along, total]
 
 
+def _anchors_along(traced: Mapping[int, Curve], points: Array) -> list[int]:
+    """Return the numbers of the named (s, k, d) `points` that lie on the curve, in their order along it."""
+    projected = [
+        np.divide(curves.project(curve.points, curve.closed, points[case]), curves.length(curve.points, curve.closed))
+        for case, curve in traced.items()
+    ]
+    along, gaps = np.transpose(projected, (1, 0, 2))
+    close = [k for k, gap in enumerate(gaps.T) if np.isfinite(gap).any() and np.nanmedian(gap) < ANCHOR_TOLERANCE]
+    fullest = np.isfinite(along[:, close]).sum(1).argmax() if close else 0
+    return sorted(close, key=lambda k: np.nan_to_num(along[fullest, k], nan=np.nanmean(along[:, k])))
+
+
+def _steps_between(stations: Array) -> list[int]:
+    """Return how many steps each stretch between (s, m) stations gets, by its usual share of the curve."""
+    spans = np.diff(stations) / (stations[:, -1:] - stations[:, :1])
+    shares = np.nansum(spans, 0) / np.maximum(np.isfinite(spans).sum(0), 1)
+    return [round(LANDMARKS_PER_CURVE * share) for share in shares]
+
+
 def pseudo_landmarks(
     name: str, drawn: Sequence[Curve | None], cases: Sequence[str], names: Sequence[str], points: Array
 ) -> tuple[list[str], Array]:
@@ -74,61 +65,46 @@ def pseudo_landmarks(
 
     A case that lacks the curve, or one of its anchors, has NaN for the landmarks that depend on it.
     """
-    present = [case for case, curve in enumerate(drawn) if curve is not None]
     reference = next(curve for curve in drawn if curve is not None)
     traced = {case: _like(curve, reference) for case, curve in enumerate(drawn) if curve is not None}
-    lengths = {case: curves.length(curve.points, curve.closed) for case, curve in traced.items()}
-    along, gaps = np.transpose(
-        [np.divide(curves.project(traced[c].points, reference.closed, points[c]), lengths[c]) for c in present],
-        (1, 0, 2),
-    )
-    close = [
-        k for k in range(len(names)) if np.isfinite(gaps[:, k]).any() and np.nanmedian(gaps[:, k]) < ANCHOR_TOLERANCE
-    ]
-    fullest = np.isfinite(along[:, close]).sum(1).argmax() if close else 0
-    anchors = sorted(close, key=lambda k: np.nan_to_num(along[fullest, k], nan=np.nanmean(along[:, k])))
-
-    stations = np.array([_stations(traced[case], points[case, anchors]) for case in present])
-    for case, row in zip(present, stations, strict=True):
+    anchors = _anchors_along(traced, points)
+    stations = {case: _stations(curve, points[case, anchors]) for case, curve in traced.items()}
+    for case, row in stations.items():
         if np.any(np.diff(row[np.isfinite(row)]) < -1e-6):
             raise GraphSegError(f"In {cases[case]}, the named points lie along the curve {name!r} in another order.")
-    spans = np.diff(stations) / np.array([lengths[case] for case in present])[:, None]
-    shares = np.nansum(spans, 0) / np.maximum(np.isfinite(spans).sum(0), 1)
+
+    def at(stretch: int, share: float) -> Array:
+        column = np.full((len(drawn), points.shape[2]), np.nan)
+        for case, row in stations.items():
+            distance = row[stretch] + (row[stretch + 1] - row[stretch]) * share
+            column[case] = curves.points_at(traced[case].points, reference.closed, np.array([distance]))[0]
+        return column
+
     starts: list[int | None] = [*anchors] if reference.closed and anchors else [None, *anchors]
-
-    labels: list[str] = []
-    columns = []
-    for run, start in enumerate(starts):
-        steps = round(LANDMARKS_PER_CURVE * shares[run])
-        last = not reference.closed and run == len(starts) - 1 and steps > 0
-        for step in range(max(steps, start is not None) + last):
-            column = np.full((len(drawn), points.shape[2]), np.nan)
-            if step == 0 and start is not None:
-                labels.append(names[start])
-                column = points[:, start]
-            else:
-                labels.append(f"{name}-{len(labels) + 1}")
-                for case, row in zip(present, stations, strict=True):
-                    distance = row[run] + (row[run + 1] - row[run]) * step / steps
-                    column[case] = curves.points_at(traced[case].points, reference.closed, np.array([distance]))[0]
-            columns.append(column)
-    return labels, np.stack(columns, 1)
+    columns: dict[str, Array] = {}
+    for stretch, (start, steps) in enumerate(zip(starts, _steps_between(np.array([*stations.values()])), strict=True)):
+        if start is not None:
+            columns[names[start]] = points[:, start]
+        has_end = not reference.closed and stretch == len(starts) - 1 and steps > 0
+        for step in range(start is not None, steps + has_end):
+            columns[f"{name}-{len(columns) + 1}"] = at(stretch, step / steps)
+    return list(columns), np.stack(list(columns.values()), 1)
 
 
-def between_anchors(curve: Curve, points: Mapping[str, Array], template: Sequence[str]) -> dict[str, Array]:
+def between_anchors(curve: Curve, points: Mapping[str, Array], landmark_names: Sequence[str]) -> dict[str, Array]:
     """Return a closed 3D curve's anchors, and the equidistant landmarks `anchor+1`, `anchor+2`... that follow each.
 
-    Their numbers are those in `template` if it has any, so that every case gets the same landmarks.
+    Their numbers are those in `landmark_names` if it has any, so that every case gets the same landmarks.
     """
     # Run the same way round however the curve was drawn.
     area = np.cross(curve.points, np.roll(curve.points, -1, 0)).sum(0)
     line = curve.points if area[np.abs(area).argmax()] > 0 else curve.points[::-1]
-    total, named = curves.length(line, True), [name for name in points if name.rpartition("+")[0] not in template]
+    total, named = curves.length(line, True), [name for name in points if name.rpartition("+")[0] not in landmark_names]
     along, gaps = curves.project(line, True, np.reshape([points[name] for name in named], (-1, 3)))
     anchors = [(along[k], named[k]) for k in np.argsort(along) if gaps[k] < ANCHOR_TOLERANCE * total]
     if not anchors:
         raise GraphSegError("No landmark lies on the curve; place at least one on it as an anchor.")
-    known = Counter(name.rpartition("+")[0] for name in template)
+    known = Counter(name.rpartition("+")[0] for name in landmark_names)
     fixed = any(known[name] for _, name in anchors)
     found: dict[str, Array] = {}
     for (start, name), (stop, _) in zip(anchors, [*anchors[1:], (anchors[0][0] + total, "")], strict=True):

@@ -1,6 +1,6 @@
 """Corresponding landmarks on a set of masks, unattended (thesis 6.6.2)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import mode
 
@@ -13,10 +13,11 @@ from ..geometry.filters import resample, smooth
 from ..geometry.image import Array, Grid, Image, affine_from
 from ..geometry.isosurface import isosurface, rasterise
 from ..geometry.mesh import Mesh
-from ..geometry.pose import align, fit_pose, turn_angle
+from ..geometry.pose import align, fit_pose, rotation_angle
 from ..progress import Progress, silent, span, threaded
-from .registration import Anchors, Target, deform, find_turn, hug, place, unfold
-from .template import even_mesh
+from .meshing import even_mesh
+from .registration import Anchors, Target, deform, hug, place, unfold
+from .rotation import by_appearance, find_rotations, surroundings
 
 VERTICES = {2: 160, 3: 3000}
 # Shares of the structure's diameter: for a liver, gaps of 5 mm are closed on a grid of 1.5 mm.
@@ -24,7 +25,7 @@ CLOSING_RADIUS = 1 / 50
 GRID_STEP = {2: 1 / 200, 3: 1 / 80}
 FIRST_ROUND = np.geomspace(8, 1, 8).tolist()
 SECOND_ROUND = np.geomspace(10, 0.35, 18).tolist()
-# Masks are taken as they lie unless they are turned further than this, in radians.
+# Masks are taken as they lie unless they are rotated further than this, in radians.
 UPRIGHT = 0.45
 
 
@@ -35,36 +36,36 @@ class Correspondence:
     shapes: Array
     cells: Array
     anchors: Array
-    parts: int
+    pieces: int
 
 
-def _cleaned(field: Image, parts: int) -> Image:
+def _cleaned(field: Image, pieces: int) -> Image:
     inside = field.array > 0.5
-    kept = masks.largest_parts(inside, parts)
+    kept = masks.largest_pieces(inside, pieces)
     # Small holes are vessels or slips of the pen; a large one, as in a ring, belongs to the shape.
     holes, sizes = masks.pieces(ndimage.binary_fill_holes(kept) & ~kept)
-    filled = ((sizes > 0) & (sizes < masks.MIN_PART_SHARE * kept.sum()))[holes]
+    filled = ((sizes > 0) & (sizes < masks.MIN_PIECE_SHARE * kept.sum()))[holes]
     return field.with_array(np.where(filled, 1, np.where(inside & ~kept, 0, field.array)).astype(np.float32))
 
 
-def _average(fields: Sequence[Image], poses: Sequence[Array], step: float, parts: int) -> Image:
-    """Return the mean of the aligned masks, or the most typical one if the mean loses or merges a part."""
+def _average(fields: Sequence[Image], poses: Sequence[Array], step: float, pieces: int) -> Image:
+    """Return the mean of the aligned masks, or the most typical one if the mean loses or merges a piece."""
     moved = [field.moved(pose) for field, pose in zip(fields, poses, strict=True)]
     bounds = np.array([field.grid.bounds for field in moved])
     grid = Grid.covering(bounds[:, 0].min(0), bounds[:, 1].max(0), step)
     stack = np.array([resample(field, grid) for field in moved])
     mean = smooth(stack.mean(0), 0.8)
-    # The level that keeps the volume: at 0.5, thin parts whose place varies would vanish.
+    # The level that keeps the volume: at 0.5, thin lobes whose place varies would vanish.
     level = float(np.clip(np.quantile(mean, 1 - mean.mean()), 0.25, 0.5))
     options = [np.interp(mean, [0, level, 1], [0, 0.5, 1])]
     options += sorted(stack, key=lambda field: np.abs(field - mean).sum())
-    chosen = next((field for field in options if masks.count_parts(field > 0.5) == parts), options[0])
-    return _cleaned(Image(chosen, grid.affine), parts)
+    chosen = next((field for field in options if masks.count_pieces(field > 0.5) == pieces), options[0])
+    return _cleaned(Image(chosen, grid.affine), pieces)
 
 
-def _normalising_poses(fields: Sequence[Image], turns: Sequence[Array]) -> list[Array]:
-    """Return affines that undo each mask's turn and give it the average extent, about the origin."""
-    upright = [affine_from(turn.T) for turn in turns]
+def _normalising_poses(fields: Sequence[Image], rotations: Sequence[Array]) -> list[Array]:
+    """Return affines that undo each mask's rotation and give it the average extent, about the origin."""
+    upright = [affine_from(rotation.T) for rotation in rotations]
     measured = [masks.moments(f.with_array(f.array > 0.5).moved(p)) for f, p in zip(fields, upright, strict=True)]
     typical = np.mean([extent for _, extent in measured], axis=0)
     return [
@@ -73,21 +74,32 @@ def _normalising_poses(fields: Sequence[Image], turns: Sequence[Array]) -> list[
     ]
 
 
-def _turns(fields: Sequence[Image], surfaces: Sequence[Mesh]) -> list[Array]:
+def _rotations(fields: Sequence[Image], surfaces: Sequence[Mesh], images: Sequence[Callable[[], Image]]) -> list[Array]:
     """Return each mask's rotation against a typical one; none at all if the poses agree."""
     spreads = np.array([np.cov(surface.vertices.T).ravel() for surface in surfaces])
-    reference = even_mesh(fields[int(cdist(spreads, spreads).sum(1).argmin())], 300)
-    turns = list(threaded(lambda surface: find_turn(reference, Target(surface, reference)), surfaces))
-    return [turn if turn_angle(turn) > UPRIGHT else np.eye(len(turn)) for turn in turns]
+    typical, identity = int(cdist(spreads, spreads).sum(1).argmin()), np.eye(fields[0].ndim)
+    reference = even_mesh(fields[typical], 300)
+    usual = surroundings(images[typical](), surfaces[typical], identity) if images else None
+
+    def rotation(case: int) -> Array:
+        found = find_rotations(reference, Target(surfaces[case], reference))
+        best = (
+            found[0]
+            if usual is None or len(found) == 1
+            else by_appearance(found, images[case](), surfaces[case], usual)
+        )
+        return best if rotation_angle(best) > UPRIGHT else identity
+
+    return list(threaded(rotation, range(len(fields))))
 
 
-def _anchor_vertices(template: Mesh, shapes: Array, points: Array) -> Array:
+def _anchor_vertices(reference: Mesh, shapes: Array, points: Array) -> Array:
     """Return the vertex that each named point keeps to across the cases, or -1."""
     distances = np.array([cdist(named, shape) for named, shape in zip(points, shapes, strict=True)])
     vertices = np.full(points.shape[1], -1)
     for point in np.flatnonzero(np.isfinite(distances).any((0, 2))):
         known = distances[np.isfinite(distances[:, point, 0]), point]
-        if np.median(known.min(1)) < template.edge_lengths().mean():
+        if np.median(known.min(1)) < reference.edge_lengths().mean():
             vertices[point] = next(vertex for vertex in np.argsort(known.mean(0)) if vertex not in vertices)
     return vertices
 
@@ -112,35 +124,43 @@ def _equidistant(contours: Mesh, anchors: Anchors) -> Mesh:
     return contours.at(vertices)
 
 
-def correspond(regions: Sequence[Image], points: Array | None = None, progress: Progress = silent) -> Correspondence:
-    """Register one template to every mask. Named (s, k, d) `points` on the border anchor it."""
+def correspond(
+    regions: Sequence[Image],
+    points: Array | None = None,
+    progress: Progress = silent,
+    images: Sequence[Callable[[], Image]] = (),
+) -> Correspondence:
+    """Register one reference mesh to every mask. Named (s, k, d) `points` on the border anchor it.
+
+    `images` load the cases' scans, which tell the ends of a nearly symmetric shape apart.
+    """
     ndim = regions[0].ndim
     diameter = masks.diameter(float(np.median([masks.size(region) for region in regions])), ndim)
     finest = float(np.median([region.grid.spacing.min() for region in regions]))
     step = max(diameter * GRID_STEP[ndim], finest / 2)
-    parts = mode(masks.count_parts(region.array > 0) for region in regions)
+    pieces = mode(masks.count_pieces(region.array > 0) for region in regions)
 
     def prepare(region: Image) -> Image:
         field = masks.closed(region, diameter * CLOSING_RADIUS, step)
         # Closing must not join what the labels keep apart.
-        if masks.count_parts(field.array > 0.5) < masks.count_parts(region.array > 0):
+        if masks.count_pieces(field.array > 0.5) < masks.count_pieces(region.array > 0):
             field = masks.closed(region, 0, step)
-        return _cleaned(field, parts)
+        return _cleaned(field, pieces)
 
     fields = list(threaded(prepare, regions, span(progress, 0, 0.15), "closing the masks"))
     surfaces = [isosurface(field, 0.5) for field in fields]
     # No edge is shorter than one and a half of the data's voxels.
     resolvable = np.median([surface.area() for surface in surfaces]) / (1.5 * finest) ** (ndim - 1)
     count = int(np.clip(resolvable, 24 * (ndim - 1) ** 3, VERTICES[ndim]))
-    turns = _turns(fields, surfaces)
+    rotations = _rotations(fields, surfaces, images)
     points = np.zeros((len(regions), 0, ndim)) if points is None else points
     cases = range(len(regions))
 
-    rough = even_mesh(_average(fields, _normalising_poses(fields, turns), step, parts), count // (ndim - 1) ** 2)
+    rough = even_mesh(_average(fields, _normalising_poses(fields, rotations), step, pieces), count // (ndim - 1) ** 2)
 
     def first_round(case: int) -> Array:
         target = Target(surfaces[case], rough)
-        return deform(place(rough, target, turns[case]), target, FIRST_ROUND).vertices
+        return deform(place(rough, target, rotations[case]), target, FIRST_ROUND).vertices
 
     shapes = np.array(list(threaded(first_round, cases, span(progress, 0.2, 0.4), "registering")))
 
@@ -148,21 +168,21 @@ def correspond(regions: Sequence[Image], points: Array | None = None, progress: 
     mean = unfold(rough.at(align(shapes, "affine")[0].mean(0)))
     grid = Grid.covering(mean.vertices.min(0) - 4 * step, mean.vertices.max(0) + 4 * step, step)
     solid = smooth(rasterise(mean, grid), 1)
-    template = even_mesh(_cleaned(Image(solid, grid.affine), parts), count)
-    if masks.count_parts(solid > 0.5) != parts:
-        template = mean
-    placed = [template.moved(fit_pose(mean.vertices, shape, "affine")) for shape in shapes]
-    nearest = cdist(template.vertices, mean.vertices).argmin(1)
-    vertices = _anchor_vertices(template, shapes[:, nearest] + template.vertices - mean.vertices[nearest], points)
+    reference = even_mesh(_cleaned(Image(solid, grid.affine), pieces), count)
+    if masks.count_pieces(solid > 0.5) != pieces:
+        reference = mean
+    placed = [reference.moved(fit_pose(mean.vertices, shape, "affine")) for shape in shapes]
+    nearest = cdist(reference.vertices, mean.vertices).argmin(1)
+    vertices = _anchor_vertices(reference, shapes[:, nearest] + reference.vertices - mean.vertices[nearest], points)
 
     def second_round(case: int) -> Array:
         anchors = anchors_of(vertices, points[case])
-        mesh = deform(placed[case], Target(surfaces[case], template), SECOND_ROUND, anchors)
-        mesh = hug(mesh, Target(surfaces[case], template, density=8))
+        mesh = deform(placed[case], Target(surfaces[case], reference), SECOND_ROUND, anchors)
+        mesh = hug(mesh, Target(surfaces[case], reference, density=8))
         if ndim == 2 and len(anchors.vertices):
             mesh.vertices[anchors.vertices] = anchors.positions
             mesh = _equidistant(mesh, anchors)
         return unfold(mesh).vertices
 
     shapes = np.array(list(threaded(second_round, cases, span(progress, 0.4, 1), "registering")))
-    return Correspondence(shapes, template.cells, vertices, parts)
+    return Correspondence(shapes, reference.cells, vertices, pieces)

@@ -1,1 +1,1 @@
-"""Metrics, cross-validation, measurements and reports."""
+"""Scoring results against annotations, and the statistics of those scores."""

@@ -4,12 +4,15 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..correspondence.from_curves import Curve
 from ..geometry import curves, masks
+from ..geometry.drawing import Curve
 from ..geometry.image import Array
 
 SECOND_OBSERVER = {"overlap_error": 6.4, "volume_error": 4.7, "mean_mm": 1.0, "rms_mm": 1.8, "max_mm": 19.0}
 """The errors that earn 75 points each (Table 6.5); the first two are percentages."""
+MASK_MEASURES = ("dice", "jaccard", *SECOND_OBSERVER, "sliver", "pixel_error", "gross_ml")
+GROSS_MM = 8
+"""Volume that is missed or added further than this from the other mask is a lost lobe or a leak."""
 
 
 def border_voxels(mask: Array) -> Array:
@@ -17,13 +20,15 @@ def border_voxels(mask: Array) -> Array:
     return np.argwhere(mask ^ ndimage.binary_erosion(mask, ndimage.generate_binary_structure(mask.ndim, 2)))
 
 
-def border_distances(found: Array, truth: Array, spacing: Array) -> Array:
-    """Return each border voxel's distance to the other mask's border, for both masks."""
-    ours, theirs = border_voxels(found) * spacing, border_voxels(truth) * spacing
-    pairs = (ours, theirs), (theirs, ours)
-    return np.concatenate(
-        [KDTree(target, balanced_tree=False).query(source, workers=-1)[0] for source, target in pairs]
-    )
+def _border_errors(found: Array, truth: Array, spacing: Array) -> tuple[Array, int]:
+    """Return each border voxel's distance to the other mask's border, and how many voxels are grossly wrong."""
+    distances, gross = [], 0
+    borders = [border_voxels(mask) * spacing for mask in (found, truth)]
+    for wrong, own, other in (found & ~truth, *borders), (truth & ~found, *borders[::-1]):
+        tree = KDTree(other, balanced_tree=False)
+        distances.append(tree.query(own, workers=-1)[0])
+        gross += np.isinf(tree.query(np.argwhere(wrong) * spacing, distance_upper_bound=GROSS_MM, workers=-1)[0]).sum()
+    return np.concatenate(distances), gross
 
 
 def mask_scores(found: Array, truth: Array, spacing: Array) -> dict[str, float]:
@@ -36,11 +41,12 @@ def mask_scores(found: Array, truth: Array, spacing: Array) -> dict[str, float]:
             **dict.fromkeys(SECOND_OBSERVER, np.inf),
             "sliver": 0.0,
             "pixel_error": pixel_error,
+            **({"gross_ml": np.inf} if truth.ndim == 3 else {}),
         }
     box = masks.bounding_box(found | truth)
     found, truth = found[box], truth[box]
     ours, theirs, both = np.count_nonzero(found), np.count_nonzero(truth), np.count_nonzero(found & truth)
-    jaccard, distances = both / (ours + theirs - both), border_distances(found, truth, spacing)
+    jaccard, (distances, gross) = both / (ours + theirs - both), _border_errors(found, truth, spacing)
     errors = {
         "overlap_error": 100 - 100 * jaccard,
         "volume_error": 100 * abs(ours - theirs) / theirs,
@@ -55,6 +61,7 @@ def mask_scores(found: Array, truth: Array, spacing: Array) -> dict[str, float]:
         **errors,
         "sliver": float(np.mean(points)),
         "pixel_error": pixel_error,
+        **({"gross_ml": float(gross * spacing.prod() / 1000)} if truth.ndim == 3 else {}),
     }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..geometry.filters import random_field, smooth
 from ..geometry.image import Array, Grid, Image
-from ..geometry.pose import plane_turn
+from ..geometry.pose import plane_rotation
 
 # Ellipsoids as (centre, radii), in mm along x, y, z.
 ORGAN = (((-28, 0, 0), (38, 36, 34)), ((8, -18, 12), (36, 17, 17)))
@@ -31,12 +31,12 @@ class Phantom:
     points: dict[str, Array]
 
 
-def make_phantom(seed: int, ndim: int = 3, spacing: float = 2.5, turn: float = 0.0) -> Phantom:
-    """Return a phantom of random size, shape, contrast and noise, turned by `turn` radians about the long axis."""
+def make_phantom(seed: int, ndim: int = 3, spacing: float = 2.5, angle: float = 0.0) -> Phantom:
+    """Return a phantom of random size, shape, contrast and noise, rotated by `angle` radians about the long axis."""
     rng = np.random.default_rng(seed)
-    half = np.array([100.0, 100.0 if turn else 80.0, 62.0])[:ndim]
+    half = np.array([100.0, 100.0 if angle else 80.0, 62.0])[:ndim]
     grid = Grid.covering(-half, half, np.array([spacing, spacing, 1.2 * spacing])[:ndim])
-    rotation = plane_turn(turn, ndim)
+    rotation = plane_rotation(angle, ndim)
     scale, shift, phases = rng.uniform(0.88, 1.1, ndim), rng.uniform(-6, 6, ndim), rng.uniform(0, 2 * np.pi, ndim)
 
     def anatomical(points: Array) -> Array:

@@ -49,14 +49,3 @@ def line_plot(lines: Mapping[str, Sequence[tuple[float, float]]], across: str, u
     ax.legend(handles, [_plain(name) for name in lines])
     ax.grid(alpha=0.3)
     return _png(figure)
-
-
-def bland_altman(pairs: np.ndarray, name: str) -> bytes:
-    """Plot the differences of (n, 2) paired measurements against their means, with the bias and limits of agreement."""
-    figure, (ax,) = _figure(6, 4)
-    differences = pairs[:, 0] - pairs[:, 1]
-    ax.plot(pairs.mean(1), differences, ".")
-    for deviations, style in (0, "-"), (-1.96, "--"), (1.96, "--"):
-        ax.axhline(differences.mean() + deviations * differences.std(ddof=1), color="grey", linestyle=style)
-    ax.set(xlabel=f"{_plain(name)}, mean of both", ylabel="automatic less true")
-    return _png(figure)

@@ -21,7 +21,11 @@ def grouped(rows: Iterable[Row], key: str) -> dict[tuple[str, str], dict[str, fl
     return groups
 
 
-def summarise(rows: Iterable[Row], key: str) -> list[dict[str, Any]]:
+def _missing(rows: Sequence[Row], key: str, name: str) -> int:
+    return sum(row.get("missing", 0) for row in rows if row[key] == name)
+
+
+def summarise(rows: Sequence[Row], key: str) -> list[dict[str, Any]]:
     summary = []
     for (name, measure), cases in grouped(rows, key).items():
         values = np.array(list(cases.values()))
@@ -30,6 +34,7 @@ def summarise(rows: Iterable[Row], key: str) -> list[dict[str, Any]]:
         numbers = {"mean": values.mean(), "sd": deviation, "median": np.median(values), "worst": worst}
         summary.append(
             {key: name, "measure": measure, "cases": len(values), **{k: float(v) for k, v in numbers.items()}}
+            | ({"missing": _missing(rows, key, name)} if "missing" in rows[0] else {})
         )
     return summary
 
@@ -53,5 +58,8 @@ def paired_tests(first: Sequence[Row], second: Sequence[Row], key: str) -> list[
             "p_t_test": stats.ttest_rel(ours, theirs).pvalue if varied else not differences.any(),
             "p_wilcoxon": stats.wilcoxon(differences).pvalue if differences.any() else 1,
         }
-        tests.append({key: name, "measure": measure, "cases": len(ours), **{k: float(v) for k, v in numbers.items()}})
+        missing = {"missing_first": _missing(first, key, name), "missing_second": _missing(second, key, name)}
+        tests.append(
+            {key: name, "measure": measure, "cases": len(ours), **{k: float(v) for k, v in numbers.items()}, **missing}
+        )
     return tests

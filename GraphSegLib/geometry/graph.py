@@ -19,6 +19,11 @@ def adjacency(edges: Array, count: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(count, count))
 
 
+def laplacian(edges: Array, count: int) -> sparse.csr_array:
+    """Return the graph's (count, count) Laplacian matrix."""
+    return sparse.csr_array(csgraph.laplacian(adjacency(edges, count)))
+
+
 def neighbour_mean(edges: Array, count: int) -> sparse.csr_array:
     """Return the matrix that averages each landmark's neighbours."""
     joined = adjacency(edges, count)
@@ -72,13 +77,20 @@ def triangulation(points: Array) -> Array:
 
 
 def paths(edges: Array, count: int) -> list[tuple[Array, bool]]:
-    """Split a graph with no degree above two into (landmarks in order, closed)."""
+    """Split a graph with no degree above two into (landmarks in order, closed).
+
+    A path runs as most of its edges do. A closed one starts at the landmark that its first edge starts at.
+    """
     joined, labels = adjacency(edges, count), components(edges, count)
-    degrees = joined.sum(1)
+    degrees, given = joined.sum(1), set(map(tuple, edges.tolist()))
     found = []
-    for label in range(labels.max(initial=-1) + 1):
-        members = np.flatnonzero(labels == label)
+    for label in dict.fromkeys([*labels[edges[:, 0]].tolist(), *labels.tolist()]):
+        members = np.r_[edges[labels[edges[:, 0]] == label, 0], np.flatnonzero(labels == label)]
         start = members[degrees[members].argmin()]
         order = csgraph.depth_first_order(joined, start, directed=False, return_predecessors=False)
-        found.append((order, bool(degrees[start] == 2)))
+        closed = bool(degrees[start] == 2)
+        steps = order[chain(len(order), closed)].tolist()
+        if 2 * sum(tuple(step) in given for step in steps) < len(steps):
+            order = np.roll(order[::-1], int(closed))
+        found.append((order, closed))
     return found

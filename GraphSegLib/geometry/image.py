@@ -35,10 +35,13 @@ def lattice(*axes: Array) -> Array:
     return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
 
 
+def thinning_step(array: Array, count: int = 200_000) -> int:
+    return max(1, int((array.size / count) ** (1 / array.ndim)))
+
+
 def thinned(array: Array, count: int = 200_000) -> Array:
     """Return about `count` evenly spread voxels, enough for percentiles."""
-    step = max(1, int((array.size / count) ** (1 / array.ndim)))
-    return array[(slice(None, None, step),) * array.ndim]
+    return array[(slice(None, None, thinning_step(array, count)),) * array.ndim]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +116,9 @@ class Grid:
         return np.asarray(np.ravel_multi_index(tuple(np.moveaxis(indices, -1, 0)), self.shape, mode="clip"))
 
     def window(self, box: tuple[slice, ...]) -> "Grid":
-        """Return the part of the grid in `box`, which may reach past its ends."""
-        start = np.array([part.start for part in box])
-        shape = tuple(int(part.stop - part.start) for part in box)
+        """Return the grid within `box`, which may reach past its ends."""
+        start = np.array([side.start for side in box])
+        shape = tuple(int(side.stop - side.start) for side in box)
         return Grid(shape, affine_from(self.affine[:-1, :-1], self.to_world(start)))
 
     def padded(self, voxels: ArrayLike) -> "Grid":

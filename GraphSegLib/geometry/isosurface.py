@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .filters import smooth
 from .graph import chain, paths
 from .image import Array, Grid, Image
 from .mesh import Mesh
@@ -25,13 +26,8 @@ def to_polydata(vertices: Array, cells: Array) -> Any:
 
 def _rewound(segments: Array, count: int) -> Array:
     """Wind each contour as most of its segments are: VTK reverses one in a saddle pixel."""
-    given = set(map(tuple, segments.tolist()))
-    contours = []
-    for order, closed in paths(segments, count):
-        contour = order[chain(len(order), closed)]
-        agreeing = sum(pair in given for pair in map(tuple, contour.tolist()))
-        contours.append(contour if 2 * agreeing >= len(contour) else contour[:, ::-1])
-    return np.vstack(contours)
+    ordered = segments[np.argsort(segments[:, 0], kind="stable")]
+    return np.vstack([order[chain(len(order), closed)] for order, closed in paths(ordered, count)])
 
 
 def isosurface(field: Image, level: float = 0.0, closed: bool = True) -> Mesh:
@@ -83,3 +79,8 @@ def rasterise(mesh: Mesh, grid: Grid) -> Array:
     painter.SetOutputScalarTypeToUnsignedChar()
     painter.Update()
     return vtk_to_numpy(painter.GetOutput().GetPointData().GetScalars()).reshape(grid.shape) > 0
+
+
+def mesh_logits(mesh: Mesh, grid: Grid, sigma: float, limit: float) -> Array:
+    """Return log-odds on `grid` that pass through 0 on the mesh, and level off at `limit` over `sigma` voxels."""
+    return (2 * smooth(rasterise(mesh, grid), sigma) - 1) * np.float32(limit)

@@ -1,4 +1,6 @@
-"""Binary masks: their extent, parts and distances."""
+"""Binary masks: their extent, pieces and distances."""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,8 +9,8 @@ from scipy import ndimage
 from .filters import resample, shrink, smooth
 from .image import Array, Grid, Image
 
-# A piece smaller than this share of the largest is a stray, not a part of the structure.
-MIN_PART_SHARE = 0.08
+# A piece smaller than this share of the largest is a stray.
+MIN_PIECE_SHARE = 0.08
 
 
 def bounding_box(mask: Array, margin: int = 0) -> tuple[slice, ...]:
@@ -27,6 +29,10 @@ def cropped(mask: Image) -> Image:
 
 def on_grid(mask: Image, grid: Grid) -> tuple[tuple[slice, ...], Array]:
     """Return the box of `grid` that holds the mask, and which of its voxels are inside."""
+    corner = np.rint(grid.to_index(mask.affine[:-1, -1])).astype(int)
+    box = tuple(map(slice, corner, corner + mask.array.shape))
+    if corner.min() >= 0 and np.all(corner + mask.array.shape <= grid.shape) and grid.window(box).matches(mask.grid):
+        return box, mask.array.astype(bool, copy=False)
     padded = mask.padded(1)
     box = grid.box_around(padded.grid.bounds)
     return box, resample(padded, grid.window(box)) > 0.5
@@ -54,25 +60,17 @@ def pieces(mask: Array) -> tuple[Array, Array]:
     return labels, np.bincount(labels[mask], minlength=count + 1)
 
 
-def touching(mask: Array, seeds: Array) -> Array:
-    """Keep the pieces that share a voxel with the mask `seeds`."""
-    labels, sizes = pieces(mask)
-    keep = np.zeros(len(sizes), bool)
-    keep[labels[seeds & mask]] = True
-    return keep.take(labels)
-
-
-def count_parts(mask: Array) -> int:
+def count_pieces(mask: Array) -> int:
     sizes = pieces(mask)[1]
-    return int(np.count_nonzero(sizes > MIN_PART_SHARE * sizes.max()))
+    return int(np.count_nonzero(sizes > MIN_PIECE_SHARE * sizes.max()))
 
 
-def largest_parts(mask: Array, count: int, also: ArrayLike = ()) -> Array:
-    """Keep the `count` largest pieces, less any stray among them, and `also` those at these flat indices."""
+def largest_pieces(mask: Array, count: int, stray_share: float = MIN_PIECE_SHARE / 2, also: ArrayLike = ()) -> Array:
+    """Keep the `count` largest pieces that exceed `stray_share` of the largest, and `also` those at flat indices."""
     labels, sizes = pieces(mask)
     keep = np.zeros(len(sizes), bool)
     keep[np.argsort(sizes)[-count:]] = True
-    keep &= sizes > MIN_PART_SHARE / 2 * sizes.max()
+    keep &= sizes > stray_share * sizes.max()
     keep[labels.flat[np.asarray(also, int)]] = True
     keep[0] = False
     return keep.take(labels)
@@ -93,3 +91,20 @@ def closed(mask: Image, radius: float, spacing: float) -> Image:
     grown = ndimage.distance_transform_edt(~inside) * spacing <= radius
     added = (ndimage.distance_transform_edt(grown) * spacing > radius) & ~inside
     return field.with_array(smooth(np.maximum(field.array, added), 0.5))
+
+
+def painted(masks: Iterable[Image], grid: Grid) -> Array:
+    """Return which voxels of `grid` lie in any of the masks."""
+    covered = np.zeros(grid.shape, bool)
+    for mask in masks:
+        box, inside = on_grid(mask, grid)
+        covered[box] |= inside
+    return covered
+
+
+def union(masks: Sequence[Image]) -> Image:
+    """Return the masks as one, on as much of the first one's grid as they need."""
+    corners = masks[0].grid.to_index(np.vstack([mask.grid.corners for mask in masks]))
+    low, high = np.rint([corners.min(0), corners.max(0)]).astype(int)
+    grid = masks[0].grid.window(tuple(map(slice, low, high + 1)))
+    return Image(painted(masks, grid), grid.affine)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .graph import unique_edges
+from .graph import chain, paths, unique_edges
 from .image import Array, transform
 
 # Neighbouring cells whose normals differ by more than 150 degrees lie folded on each other.
@@ -80,21 +80,15 @@ class Mesh:
         folded[pairs[(facing[pairs[:, 0]] * facing[pairs[:, 1]]).sum(1) < FOLD_COSINE]] = True
         return folded
 
-    def is_watertight(self) -> bool:
-        """Tell whether every side is used once in each direction: closed, manifold and consistently wound."""
-        starts, ends = self.cells.astype(np.int64).T[:2]
-        if self.ndim == 3:
-            here, following = self.cells.astype(np.int64).ravel(), np.roll(self.cells, -1, 1).astype(np.int64).ravel()
-            starts, ends = here * len(self.vertices) + following, following * len(self.vertices) + here
-        return len(np.unique(starts)) == len(starts) and np.array_equal(np.sort(starts), np.sort(ends))
-
     def loops(self) -> list[Array]:
         """Return the vertex numbers of each closed contour of a 2D mesh, in its winding order."""
-        following = dict(self.cells.tolist())
-        loops = []
-        while following:
-            loop = [next(iter(following))]
-            while (vertex := following.pop(loop[-1])) != loop[0]:
-                loop.append(vertex)
-            loops.append(np.array(loop))
-        return loops
+        return [order for order, closed in paths(self.cells, len(self.vertices)) if closed]
+
+
+def polygon(outline: Array) -> Mesh:
+    """Return the closed contour through (k, 2) points."""
+    return Mesh(outline, chain(len(outline), closed=True))
+
+
+def polygon_area(outline: Array) -> float:
+    return abs(polygon(outline).volume())

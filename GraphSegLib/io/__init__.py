@@ -1,1 +1,1 @@
-"""Reading and writing files. No other package opens one."""
+"""File codecs, one for each format. They know no dataset, model or result."""

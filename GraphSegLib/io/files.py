@@ -1,30 +1,97 @@
 """File names, and writing files whole or not at all."""
 
-import csv
 import hashlib
 import json
 import os
 import re
 import shutil
+import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..errors import GraphSegError
+from ..errors import GraphSegError, WriteError
 
 PathLike = str | os.PathLike[str]
 
-IMAGE_SUFFIX = re.compile(r"\.(nii(\.gz)?|(seg\.)?nrrd|nhdr|mha|mhd|png|tiff?|jpe?g|bmp|dcm)$", re.IGNORECASE)
+IMAGE_SUFFIX = re.compile(r"\.((nii|hdr|img)(\.gz)?|(seg\.)?nrrd|nhdr|mha|mhd|png|tiff?|jpe?g|bmp|dcm)$", re.IGNORECASE)
 MARKUP_SUFFIX = re.compile(r"\.((mrk\.)?json|fcsv|csv)$", re.IGNORECASE)
+
+
+# A lock is held for milliseconds, so an older one was left by a process that died.
+STALE_LOCK_SECONDS = 10
+
+
+def suffix_of(path: Path) -> str:
+    """Return the format's suffix in lower case, less any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def dicom_root(path: Path) -> Path:
+    """Return the folder that a DICOMDIR file lists; any other path as it is."""
+    return path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
+
+
+def is_dicom(path: Path) -> bool:
+    """Tell by its first bytes whether a file is DICOM; old ones lack the preamble."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\b\0") and start[3:4] == b"\0")
+
+
+def dicom_files(source: Path) -> list[Path]:
+    """Return the DICOM files in a folder and its subfolders, or the file itself."""
+    return (
+        sorted(path for path in source.rglob("*") if path.is_file() and is_dicom(path)) if source.is_dir() else [source]
+    )
 
 
 def case_name(path: Path) -> str:
     """Return the file's or folder's name less its format suffix."""
-    name = Path(os.path.abspath(path)).name
-    stem = name if path.is_dir() else MARKUP_SUFFIX.sub("", IMAGE_SUFFIX.sub("", name))
+    path = Path(os.path.abspath(dicom_root(path)))
+    stem = path.name if path.is_dir() else MARKUP_SUFFIX.sub("", IMAGE_SUFFIX.sub("", path.name))
     return stem if stem.strip(". ") else "scan"
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the system's errors into a sentence about `path`."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise GraphSegError(f"{error.filename or path} could not be read: it does not exist.") from error
+    except OSError as error:
+        raise GraphSegError(f"{path} could not be read: {error.strerror or error}.") from error
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other GraphSeg processes from changing the folder meanwhile. Making a folder is atomic on any disk."""
+    lock, seen, since = folder / ".graphseg-lock", None, 0.0
+    while True:
+        try:
+            lock.mkdir(parents=True)
+            break
+        except FileExistsError:
+            with suppress(FileNotFoundError):
+                if (made := lock.stat().st_mtime_ns) != seen:
+                    seen, since = made, time.monotonic()
+                elif time.monotonic() - since > STALE_LOCK_SECONDS:
+                    lock.rmdir()
+            time.sleep(0.01)
+        except OSError as error:
+            raise WriteError(f"{folder} could not be written: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        shutil.rmtree(lock, ignore_errors=True)
 
 
 def fingerprint_of(*facts: object) -> str:
@@ -45,7 +112,7 @@ def scratch_beside(path: Path) -> Iterator[Path]:
         scratch.mkdir(parents=True)
         yield scratch
     except OSError as error:
-        raise GraphSegError(f"{path} could not be written: {error.strerror or error}.") from error
+        raise WriteError(f"{path} could not be written: {error.strerror or error}.") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -55,26 +122,12 @@ def whole_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to; it becomes `path` only if the block succeeds."""
     with scratch_beside(path) as scratch:
         yield scratch / path.name
+        # ITK and VTK can miss a full disk as they close a file. One more byte would then not fit either.
+        with (scratch / path.name).open("r+b", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.write(b"\0")
+            file.truncate(size)
         os.replace(scratch / path.name, path)
-
-
-@contextmanager
-def whole_folder(path: Path, ours: re.Pattern[str]) -> Iterator[Path]:
-    """Yield a folder to fill; it replaces `path` only if the block succeeds. Old files not named like `ours` stay."""
-    with scratch_beside(path) as scratch:
-        new, old = scratch / "new", scratch / "old"
-        new.mkdir()
-        yield new
-        if path.exists():
-            for kept in (entry for entry in path.iterdir() if not ours.fullmatch(entry.name)):
-                (shutil.copytree if kept.is_dir() else shutil.copy2)(kept, new / kept.name)
-            path.rename(old)
-        try:
-            new.rename(path)
-        except BaseException:
-            if old.exists() and not path.exists():
-                old.rename(path)
-            raise
 
 
 def write_text(path: Path, text: str) -> None:
@@ -88,28 +141,7 @@ def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise GraphSegError(f"{path} could not be read: {error.strerror}.") from error
+        with reading(path):
+            return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise GraphSegError(f"{path} is not valid JSON: {error}.") from error
-
-
-def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Write CSV that a spreadsheet opens as text and numbers, never as formulas."""
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, float):
-            return round(value, 5)
-        return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) else value
-
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    # Spreadsheets need the byte-order mark to read UTF-8; plain tables go without, for scripts.
-    plain = all(str(value).isascii() for row in rows for value in row.values())
-    with (
-        whole_file(path) as temporary,
-        temporary.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig", errors="replace") as file,
-    ):
-        writer = csv.DictWriter(file, columns)
-        writer.writeheader()
-        writer.writerows({column: cell(value) for column, value in row.items()} for row in rows)

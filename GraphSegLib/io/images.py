@@ -1,88 +1,120 @@
-"""Reading scans."""
+"""Reading scans: choosing the codec for a file, and making its values grey."""
 
 import hashlib
-import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import GraphSegError
-from ..geometry.filters import from_sitk
-from ..geometry.image import Image
+from ..errors import GraphSegError, UsageError
+from ..geometry.filters import to_sitk
+from ..geometry.image import Array, Image
+from ..geometry.padding import without_nan
 from ..geometry.scan import Scan
 from ..progress import threaded
-from . import dicom, itk
-from .files import PathLike, case_name
+from . import itk
+from .files import (
+    PathLike,
+    case_name,
+    dicom_files,
+    dicom_root,
+    file_digest,
+    fingerprint_of,
+    is_dicom,
+    reading,
+    suffix_of,
+)
+from .itk import read_itk, stored_from_sitk, write_itk
+from .nifti import NIFTI_SUFFIXES, read_nifti, write_nifti
+from .pictures import PICTURE_SUFFIXES, read_picture
+from .stored import StoredImage, rescaled
 
 ScanLike: TypeAlias = PathLike | sitk.Image | Scan
 
-
-def spatial(image: sitk.Image, source: object) -> Image:
-    """Return a 2D or 3D image, dropping further axes of length 1. Channels stay as a last array axis."""
-    size = image.GetSize()
-    if len(size) < 2 or any(length > 1 for length in size[3:]):
-        raise GraphSegError(f"{source} has the size {size}; GraphSeg takes one 2D image or one 3D volume.")
-    with itk.itk_errors(Path(str(source)), "could not be read"):
-        return from_sitk(image[(slice(None),) * 3 + (0,) * (len(size) - 3)] if len(size) > 3 else image)
+ARCHIVE_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".tgz")
+# Their voxels lie in other files.
+DETACHED_SUFFIXES = (".mhd", ".nhdr", ".hdr", ".img")
 
 
-def grey_scan(name: str, stored: Image, modality: str = "", source: object = None) -> Scan:
+def holds_dicom(path: Path) -> bool:
+    """Tell whether a path is a folder or a DICOM file, as opposed to an image of another format."""
+    other = suffix_of(path) in (".nii", *itk.READERS, *PICTURE_SUFFIXES)
+    with reading(path):
+        return path.is_dir() or (not other and is_dicom(path))
+
+
+def read_stored(
+    path: Path, series: int | None = None, scale: Callable[[Array, float, float], Array] = rescaled
+) -> StoredImage:
+    """Read an image file or a DICOM folder with the codec that suits it. `scale` is that of `read_nifti`."""
+    path, suffix = dicom_root(path), suffix_of(path)
+    check_series(path, series)
+    with reading(path):
+        path.stat()
+        if holds_dicom(path):
+            # Imported here, because pydicom takes a tenth of a second.
+            from .dicom.volumes import read_dicom
+
+            return read_dicom(path, series)
+        if suffix in ARCHIVE_SUFFIXES:
+            raise GraphSegError(f"{path} is an archive; unpack it, and name the folder or the image in it.")
+        if suffix in NIFTI_SUFFIXES:
+            return read_nifti(path, scale)
+        return read_picture(path) if suffix in PICTURE_SUFFIXES else read_itk(path)
+
+
+def check_series(path: Path, series: int | None) -> None:
+    if series is not None and series < 1:
+        raise UsageError("--series counts from 1.")
+    if series is not None and path.exists() and not holds_dicom(path):
+        raise UsageError(f"--series picks a volume of a DICOM folder, but {path} is not DICOM.")
+
+
+def grey_scan(name: str, stored: StoredImage, source: object = None) -> Scan:
     """Return a stored image as a scan of finite grey values; errors name its `source`."""
-    source = source or name
-    array = stored.array
-    if array.ndim == len(stored.affine):
-        if array.ndim == 4 and min(array.shape[:3]) > 1 and array.shape[3] > 1:
-            raise GraphSegError(f"{source} has {array.shape[3]} values a voxel; GraphSeg takes one.")
-        # A second or fourth channel is transparency.
-        array = array[..., :3].mean(-1, dtype=np.float32) if array.shape[-1] > 2 else array[..., 0]
+    source, channels = source or name, stored.channels
+    array = channels[0]
+    if len(channels) > 1 and ((array.ndim == 3 and min(array.shape) > 1) or len(channels) > 4):
+        raise GraphSegError(f"{source} has {len(channels)} values a voxel; GraphSeg takes one 3D volume of one value.")
     if array.dtype.kind == "c" or sorted(array.shape)[-2] < 2:
         raise GraphSegError(
             f"{source} is not a grey image: it has {array.dtype} values and the size {array.shape[::-1]}."
         )
-    if array.dtype.kind == "f" and not np.isfinite(array.sum()):
-        # Resampling tools write NaN outside the field of view.
-        known = np.isfinite(array)
-        array = np.where(known, array, array[known].min() if known.any() else 0)
-    return Scan.of(name, Image(array, stored.affine), modality)
+    if not np.isfinite(stored.image.affine).all() or not abs(np.linalg.det(stored.image.affine)) > 0:
+        raise GraphSegError(f"{source} has a spacing of 0, or no valid position in its header.")
+    # A second or fourth channel is transparency.
+    grey = stored.image.array[..., :3].mean(-1, dtype=np.float32) if len(channels) > 2 else array
+    return stored.as_scan(name, without_nan(grey))
 
 
 def read_scan(source: ScanLike, series: int | None = None) -> Scan:
-    """Read an image file or a DICOM folder, or wrap a SimpleITK image."""
-    if isinstance(source, Scan):
-        return source
-    if isinstance(source, sitk.Image):
-        return grey_scan("scan", spatial(source, "The image"), source="The image")
-    path = Path(source)
-    if path.is_dir():
-        stored, modality = dicom.read_folder(path, series)
+    """Read an image file, a DICOM folder or its DICOMDIR, or wrap a SimpleITK image."""
+    if not isinstance(source, Scan | sitk.Image):
+        return grey_scan(case_name(Path(source)), read_stored(Path(source), series), source)
+    if series is not None:
+        raise UsageError("--series picks a volume of a DICOM folder, but the image is in memory.")
+    return source if isinstance(source, Scan) else grey_scan("scan", stored_from_sitk(source, "The image"), "The image")
+
+
+def write_image(path: Path, image: Image, header: object = None) -> None:
+    """Write the format that the suffix names. `header` is that of the scan that the image lies on."""
+    if suffix_of(path) == ".nii":
+        write_nifti(path, image, header)
     else:
-        image = itk.read(path)
-        stored, modality = spatial(image, path), itk.tag(image, dicom.MODALITY)
-        if path.suffix.lower() in (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff") and image.GetDimension() == 2:
-            # A picture's dots per inch describe a printout, not the patient.
-            stored = Image(stored.array, np.eye(3)[[1, 0, 2]])
-    return grey_scan(case_name(path), stored, modality, path)
-
-
-def _file_digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        write_itk(to_sitk(image), path)
 
 
 def content_digest(path: Path) -> str:
-    """Return a hash of the bytes of a file, with its detached voxel data, or of a folder's files."""
-    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
-    digest = hashlib.sha256()
-    try:
-        if path.suffix.lower() in (".mhd", ".nhdr") and path.is_file():
-            data = re.search(
-                r"^(?:ElementDataFile *=|data ?file:) *(.+)", path.read_text("utf-8", "replace"), re.MULTILINE
-            )
-            files += [path.parent / data[1].strip()] if data and (path.parent / data[1].strip()).is_file() else []
-        for each in threaded(_file_digest, files):
-            digest.update(each)
-    except OSError as error:
-        raise GraphSegError(f"{error.filename or path} could not be read: {error.strerror}.") from error
-    return digest.hexdigest()
+    """Return a hash that changes with a file, with the voxels that it keeps elsewhere, or with a folder's images."""
+    path = dicom_root(path)
+    with reading(path):
+        files = [path]
+        if path.is_dir():
+            files = dicom_files(path) or sorted(each for each in path.iterdir() if each.is_file())
+        digests = list(threaded(file_digest, files))
+    if path.is_file() and suffix_of(path) in DETACHED_SUFFIXES:
+        image = read_stored(path).image
+        digests += [hashlib.sha256(np.ascontiguousarray(each).data).hexdigest() for each in (image.array, image.affine)]
+    return fingerprint_of(digests)

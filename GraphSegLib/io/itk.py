@@ -1,85 +1,96 @@
-"""SimpleITK's readers and writers, with limits and readable errors."""
+"""NRRD, MetaImage and the pixels of pictures through SimpleITK, with limits and readable errors."""
 
+import errno
+import locale
 import math
-import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import sys
+import zlib
+from functools import partial
+from itertools import takewhile
+from operator import call
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from ..errors import GraphSegError
-from .files import whole_file
+from ..geometry.filters import from_sitk
+from ..geometry.image import Image, affine_from
+from ..progress import threaded
+from .files import suffix_of, whole_file
+from .stored import StoredImage, check_size
 
-MAX_VOXELS = 2**31
-"""About six whole-body scans of 512 x 512 x 1,300."""
+# Named outright, these read a suffix in any case, and no other reader prints its doubts about the file.
+READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
+# For each format: the header line that says that the data are compressed, and the one that ends the header.
+COMPRESSION = {".nrrd": (rb"^encoding: *gz", rb"\s*$"), ".mha": (rb"^CompressedData *= *[Tt]", rb"ElementDataFile")}
+ANY_HEADER = 32
 
-
-@contextmanager
-def itk_errors(path: Path, problem: str) -> Iterator[None]:
-    """Turn ITK's error, which is mostly source locations, into one sentence; keep its warnings off the terminal."""
-    shown = sitk.ProcessObject.GetGlobalWarningDisplay()
-    sitk.ProcessObject.SetGlobalWarningDisplay(False)
-    try:
-        yield
-    except RuntimeError as error:
-        cause = re.sub(r"^.*ERROR: (\w+ ?\(\w+\): )?", "", str(error).strip().splitlines()[-1]).rstrip(". ")
-        cause = "it is damaged, or in no known image format" if "Unable to determine" in cause else cause
-        raise GraphSegError(f"{path} {problem}: {cause}.") from error
-    finally:
-        sitk.ProcessObject.SetGlobalWarningDisplay(shown)
+# Set once for the process: ITK would print warnings about sound files, such as a TIFF with tags of its own.
+sitk.ProcessObject.SetGlobalWarningDisplay(False)
+if sys.platform == "win32":
+    # Under any other locale, ITK cannot open a path that is not ASCII.
+    locale.setlocale(locale.LC_CTYPE, ".UTF-8")
 
 
-def check_size(path: Path, size: Sequence[int]) -> None:
-    if math.prod(size) > MAX_VOXELS:
-        raise GraphSegError(f"{path} has {math.prod(size):,} voxels; the limit is {MAX_VOXELS:,}.")
+def _cause(error: RuntimeError) -> str:
+    """Return the sentence in ITK's error, which is mostly source locations."""
+    cause = re.sub(r"^.*ERROR: (\w+ ?\(\w+\): )?", "", str(error).strip().splitlines()[-1]).rstrip(". ")
+    return "it is in no known image format" if "Unable to determine" in cause else cause
 
 
-def _check_nifti_length(path: Path, header: sitk.ImageFileReader) -> None:
-    """ITK fills the missing end of a cut NIfTI file with zeros instead of failing."""
-    if not header.HasMetaDataKey("bitpix") or path.suffix.lower() not in (".nii", ".gz"):
-        return
-    needed = (
-        int(float(header.GetMetaData("vox_offset")))
-        + math.prod(header.GetSize()) * int(header.GetMetaData("bitpix")) // 8
-    )
-    stored = path.stat().st_size
-    if path.suffix.lower() == ".gz":
-        import gzip
-
-        with path.open("rb") as file:
-            file.seek(-4, os.SEEK_END)
-            # A gzip file ends with its unpacked length, which spares unpacking it twice.
-            if int.from_bytes(file.read(), "little") == needed % 2**32:
-                return
+def _is_sound(path: Path) -> bool:
+    """Tell whether a file's own compressed data, if it has any, are whole and match their checksum. ITK does not."""
+    if suffix_of(path) not in COMPRESSION:
+        return True
+    compressed, last_line = COMPRESSION[suffix_of(path)]
+    with path.open("rb") as file:
+        header = b"".join(takewhile(lambda line: not re.match(last_line, line), file))
+        if not re.search(compressed, header, re.MULTILINE) or not file.peek():
+            return True
+        stream = zlib.decompressobj(zlib.MAX_WBITS + ANY_HEADER)
         try:
-            with gzip.open(path) as unpacked:
-                stored = unpacked.seek(needed)
-        except (EOFError, OSError):
-            stored = 0
-    if stored < needed:
-        raise GraphSegError(f"{path} could not be read: the file is cut short.")
+            for block in iter(partial(file.read, 2**16), b""):
+                stream.decompress(block)
+        except zlib.error:
+            return False
+    return stream.eof
 
 
-def read(path: Path) -> sitk.Image:
-    if not path.exists():
-        raise GraphSegError(f"{path} does not exist.")
-    # Without this ITK refuses a NIfTI whose axes are orthogonal only to rounding.
-    os.environ.setdefault("ITK_NIFTI_SFORM_PERMISSIVE", "1")
-    with itk_errors(path, "could not be read"):
-        reader = sitk.ImageFileReader()
-        reader.SetFileName(str(path))
+def stored_from_sitk(image: sitk.Image, source: object) -> StoredImage:
+    """Return a 2D or 3D image; a fourth axis becomes its channels."""
+    size, metadata = image.GetSize(), {key: image.GetMetaData(key).strip(" \0") for key in image.GetMetaDataKeys()}
+    if len(size) < 2 or math.prod(size[4:]) > 1 or (len(size) > 3 and image.GetNumberOfComponentsPerPixel() > 1):
+        raise GraphSegError(f"{source} has the size {size}; GraphSeg takes one 2D image or one 3D volume.")
+    stored = from_sitk(image)
+    if len(size) > 3:
+        volumes = np.moveaxis(stored.array.reshape(-1, *size[2::-1]), 0, -1)
+        affine = affine_from(stored.affine[:3, -4:-1], stored.affine[:3, -1])
+        stored = Image(volumes[..., 0] if size[3] == 1 else volumes, affine)
+    return StoredImage(stored, metadata.get("0008|0060", ""), metadata=metadata)
+
+
+def read_itk(path: Path, reader_name: str = "") -> StoredImage:
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(reader_name or READERS.get(path.suffix.lower(), ""))
+    reader.SetFileName(str(path))
+    try:
         reader.ReadImageInformation()
         check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
-        _check_nifti_length(path, reader)
-        return reader.Execute()
+        image, sound = threaded(call, [reader.Execute, partial(_is_sound, path)])
+    except RuntimeError as error:
+        raise GraphSegError(f"{path} could not be read: {_cause(error)}.") from error
+    if not sound:
+        raise GraphSegError(f"{path} could not be read: its compressed data are damaged.")
+    return stored_from_sitk(image, path)
 
 
-def write(image: sitk.Image, path: Path) -> None:
-    with whole_file(path) as temporary, itk_errors(path, "could not be written"):
-        sitk.WriteImage(image, str(temporary), useCompression=True, compressionLevel=1)
-
-
-def tag(image: sitk.Image | sitk.ImageFileReader, key: str) -> str:
-    return str(image.GetMetaData(key)).strip(" \0") if image.HasMetaDataKey(key) else ""
+def write_itk(image: sitk.Image, path: Path) -> None:
+    with whole_file(path) as temporary:
+        try:
+            sitk.WriteImage(image, str(temporary), useCompression=True, compressionLevel=1)
+        except RuntimeError as error:
+            raise OSError(errno.EIO, _cause(error)) from error
+        if not _is_sound(temporary):
+            raise OSError(errno.ENOSPC, "it was cut short, as on a full disk")

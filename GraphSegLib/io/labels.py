@@ -1,9 +1,10 @@
 """Label maps and Slicer's .seg.nrrd segmentations."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import count, takewhile
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,130 +14,207 @@ from ..geometry import masks
 from ..geometry.filters import place_sitk
 from ..geometry.image import Array, Grid, Image
 from ..geometry.scan import Scan
-from . import itk
-from .images import spatial
+from .files import suffix_of
+from .images import holds_dicom, read_stored, write_image
+from .itk import write_itk
+from .label_values import (
+    Color,
+    Layer,
+    channel_layers,
+    class_values,
+    color_layer,
+    scaled_labels,
+    structure_color,
+    whole_numbers,
+)
+from .nifti import write_nifti
+from .pictures import palette_indices
+from .stored import StoredImage
 
-MAX_LABELS = 128
+REVIEW_TAG = "Segmentation.Status:flagged|"
 
 
 @dataclass(frozen=True)
 class Segment:
-    """One label of a file: its value, its name if the file gives one, and its mask, cropped."""
+    """One class of a label file: its value, its cropped mask, and its name, colour and terminology if it has them."""
 
     value: int
     name: str | None
     mask: Image
+    color: Color | None = None
+    terminology: str = ""
 
 
 @dataclass(frozen=True)
-class SegmentHeader:
-    value: int
-    name: str
-    layer: int
-    color: tuple[float, float, float]
+class LabelFile:
+    """The segments that are not empty, and the file's own working grid; a DICOM SEG has none."""
+
+    segments: list[Segment]
+    grid: Grid | None
 
 
-def _whole_numbers(array: Array, path: Path) -> Array:
-    if array.dtype.kind == "f":
-        rounded = np.rint(np.nan_to_num(array))
-        if np.abs(rounded - np.nan_to_num(array)).max() > 0.01:
-            raise GraphSegError(
-                f"{path} is not a label map: it holds fractions. Threshold it, or resample by nearest neighbour."
-            )
-        array = rounded.astype(np.int32)
-    if array.min() < 0:
-        raise GraphSegError(f"{path} is not a label map: it holds negative values.")
-    return array
-
-
-def _segments_of(layer: Image, names: dict[int, str], path: Path) -> list[Segment]:
-    if not layer.array.any():
+def _segments_of(layer: Layer, grid: Grid, path: Path) -> list[Segment]:
+    if not layer.values.any():
         return []
-    layer = layer.crop(masks.bounding_box(layer.array))
-    values = np.unique(layer.array[layer.array > 0]).tolist()
-    if len(values) > MAX_LABELS:
+    labels = Image(layer.values.reshape(grid.shape), grid.affine)
+    labels = labels.crop(masks.bounding_box(labels.array))
+    return [
+        Segment(value, None, masks.cropped(labels.with_array(labels.array == value)), layer.colors.get(value))
+        for value in class_values(labels.array, path)
+    ]
+
+
+def _slicer_segments(stored: StoredImage, grid: Grid, path: Path) -> list[Segment]:
+    """Return a .seg.nrrd's segments. Their values are unique only within a layer."""
+    tags, described = stored.metadata, {}
+    for number in (int(found[1]) for key in tags if (found := re.fullmatch(r"Segment(\d+)_Name", key))):
+        own = {key.partition("_")[2]: text for key, text in tags.items() if key.startswith(f"Segment{number}_")}
+        terminology = re.search(r"TerminologyEntry:([^|]*)", own.get("Tags", ""))
+        try:
+            # Before Slicer 4.11 each segment had a layer of its own, and neither key.
+            place = int(own.get("Layer") or number), int(own.get("LabelValue") or 1)
+            color = cast(Color, tuple(map(float, own.get("Color", "").split()))[:3] or None)
+        except ValueError as error:
+            raise GraphSegError(f"{path} has a damaged header for its segment {own['Name']!r}.") from error
+        described[place] = Segment(0, own["Name"], stored.image, color, terminology[1] if terminology else "")
+    return [
+        replace(described.get((number, each.value), each), value=each.value, mask=each.mask)
+        for number, values in enumerate(stored.channels)
+        for each in _segments_of(Layer(whole_numbers(values, path)), grid, path)
+    ]
+
+
+def _picture_grid(own: Scan, scan: Scan | None, path: Path) -> Grid:
+    """Return a picture's working grid: it has no geometry of its own, so it takes that of its `scan`."""
+    if scan is None:
+        return own.image.grid
+    # A mask is drawn on the picture as that is shown, unless its size says that it was drawn as that is stored.
+    shown, image = own.image.canonical(), scan.image
+    target = image.canonical() if scan.is_picture else image
+    if shown.array.shape == target.array.shape:
+        return own.image.grid.moved(target.affine @ np.linalg.inv(shown.affine))
+    if own.image.array.shape != image.array.shape:
         raise GraphSegError(
-            f"{path} is not a label map: it holds {len(values)} different values, and the limit is {MAX_LABELS}."
+            f"{path} has {shown.array.shape[::-1]} pixels, but its image has {image.array.shape[::-1]}."
         )
-    return [Segment(value, names.get(value), masks.cropped(layer.with_array(layer.array == value))) for value in values]
+    return image.grid
 
 
-def read_segments(path: Path, scan: Grid | None = None) -> tuple[list[Segment], Grid]:
-    """Return a file's non-empty segments and its working grid.
+def _plane_grid(own: Scan, scan: Scan) -> Grid:
+    """Return the grid of a 2D label map in its scan's working coordinates."""
+    grid = own.image.grid
+    if not scan.is_picture:
+        return grid
+    # Labels that were made in Slicer have the spacing of the picture's dots per inch; others count its pixels.
+    to_index = np.eye(3)[[1, 0, 2]] if np.allclose(grid.spacing, 1) else np.linalg.inv(scan.grid.affine)
+    return grid.moved(scan.image.affine @ to_index)
 
-    A picture has no geometry of its own, so it takes that of a `scan` of the same size.
-    """
-    image = itk.read(path)
-    stored = spatial(image, path)
-    array = _whole_numbers(stored.array, path)
-    layers = list(np.moveaxis(array, -1, 0)) if image.GetNumberOfComponentsPerPixel() > 1 else [array]
-    headers = list(takewhile(lambda key: image.HasMetaDataKey(f"{key}_Name"), (f"Segment{k}" for k in count())))
-    if not headers and len(layers) > 1:
-        layers = [np.max(layers[: 3 if len(layers) > 2 else 1], axis=0)]
 
-    segments = []
-    for number, values in enumerate(layers):
-        layer = Scan.of("", Image(values, stored.affine)).image
-        if image.GetDimension() == 2 and path.suffix.lower() in (".png", ".bmp", ".tif", ".tiff", ".jpg", ".jpeg"):
-            if scan is not None and scan.shape != values.shape:
-                raise GraphSegError(f"{path} has {values.shape[::-1]} pixels, but its image has {scan.shape[::-1]}.")
-            layer = Image(values, np.eye(3)[[1, 0, 2]] if scan is None else scan.affine)
-        # Before Slicer 4.11 each segment had a layer of its own, and neither key.
-        names = {
-            int(itk.tag(image, f"{key}_LabelValue") or 1): itk.tag(image, f"{key}_Name")
-            for place, key in enumerate(headers)
-            if int(itk.tag(image, f"{key}_Layer") or place) == number
-        }
-        segments += _segments_of(layer, names, path)
-    return segments, layer.grid
+def _label_file(stored: StoredImage, scan: Scan | None, path: Path) -> LabelFile:
+    own = stored.as_scan("", stored.channels[0])
+    grid = own.image.grid
+    if stored.to_pixels is not None:
+        grid = _picture_grid(own, scan, path)
+        return LabelFile(_segments_of(color_layer(stored.channels, palette_indices(path), path), grid, path), grid)
+    if scan is not None and scan.image.ndim == grid.ndim == 2:
+        grid = _plane_grid(own, scan)
+    if any(re.fullmatch(r"Segment\d+_Name", key) for key in stored.metadata):
+        return LabelFile(_slicer_segments(stored, grid, path), grid)
+    layers = channel_layers(stored.channels, path)
+    return LabelFile([segment for layer in layers for segment in _segments_of(layer, grid, path)], grid)
+
+
+def _combined(named: Sequence[tuple[str, LabelFile]], path: Path) -> LabelFile:
+    """Join the masks of a folder, each under its own name."""
+    if len(named) == 1:
+        return named[0][1]
+    if any(len(each.segments) > 1 or not name for name, each in named) or len(dict(named)) < len(named):
+        raise GraphSegError(f"{path} holds several series of labels; give each structure a subfolder of its own.")
+    named = sorted(named, key=lambda each: each[0])
+    segments = [replace(s, value=k, name=name) for k, (name, each) in enumerate(named, 1) for s in each.segments]
+    return LabelFile(segments, named[0][1].grid)
+
+
+def read_labels(path: Path, scan: Scan | None = None) -> LabelFile:
+    """Read a label file, or a folder of DICOM, in the working coordinates of the `scan` that it belongs to."""
+    if not holds_dicom(path):
+        return _label_file(read_stored(path, scale=scaled_labels), scan, path)
+    from .dicom.segmentation import read_dicom_segments, read_label_series
+
+    if (found := read_dicom_segments(path, scan)) is not None:
+        segments = [Segment(number, name, scan.from_space(mask) if scan else mask) for number, name, mask in found]
+        return LabelFile([each for each in segments if each.mask.array.any()], None)
+    if not (series := read_label_series(path)):
+        raise GraphSegError(f"{path} holds no DICOM images; a case's labels are one file, or a folder of DICOM.")
+    return _combined([(name, _label_file(stored, scan, path)) for name, stored in series], path)
 
 
 def pack_layers(
-    segments: Sequence[tuple[str, int, tuple[float, float, float], Image]], grid: Grid
-) -> tuple[Array, list[SegmentHeader]]:
-    """Paint (name, value, colour, mask) segments on `grid`, each in the first layer where it overlaps no other."""
-    kind = np.min_scalar_type(max((value for _, value, _, _ in segments), default=1))
-    layers, headers = [np.zeros(grid.shape, kind)], []
-    for name, value, color, mask in segments:
-        box, inside = masks.on_grid(mask, grid)
-        layer = next((number for number, taken in enumerate(layers) if not taken[box][inside].any()), len(layers))
-        if layer == len(layers):
-            layers.append(np.zeros(grid.shape, kind))
-        layers[layer][box][inside] = value
-        headers.append(SegmentHeader(value, name, layer, color))
-    return np.stack(layers, -1), headers
+    segments: Sequence[Segment], grid: Grid, overlaps: Mapping[int, Collection[int]] | None = None
+) -> tuple[Array, list[int]]:
+    """Return the segments' values as (*grid.shape, layers), and each one's layer: the first where it overlaps none.
 
-
-def write_segmentation(
-    path: Path, layers: Array, grid: Grid, headers: Sequence[SegmentHeader], review: str = ""
-) -> None:
-    """Write (*grid.shape, layers) label values. NRRD keeps the segments' names and colours; NIfTI holds values only."""
-    layered = layers.shape[-1] > 1
-    image = sitk.GetImageFromArray(layers if layered else layers[..., 0], isVector=layered)
-    place_sitk(image, grid)
-    if path.name.endswith(".nrrd"):
-        extent = " ".join(f"0 {length - 1}" for length in (*grid.shape[::-1], 1)[:3])
-        for number, header in enumerate(headers):
-            fields = {
-                "ID": f"Segment_{header.value}",
-                "Name": " ".join(header.name.split()),
-                "NameAutoGenerated": 0,
-                "LabelValue": header.value,
-                "Layer": header.layer,
-                "Color": " ".join(f"{part:.4f}" for part in header.color),
-                "ColorAutoGenerated": 0,
-                "Extent": extent,
-                # Slicer shows this status as a flag beside the segment.
-                "Tags": "Segmentation.Status:flagged|" if review else "",
+    If `overlaps` lists the values that each value may overlap, only those are kept apart.
+    """
+    kind = np.min_scalar_type(max((each.value for each in segments), default=1))
+    layers, numbers = [np.zeros(grid.shape, kind)], list[int]()
+    for segment in segments:
+        box, inside = masks.on_grid(segment.mask, grid)
+        if overlaps is None:
+            taken = {number for number, layer in enumerate(layers) if layer[box][inside].any()}
+        else:
+            taken = {
+                number
+                for number, other in zip(numbers, segments, strict=False)
+                if other.value in overlaps[segment.value]
             }
-            for key, value in fields.items():
-                image.SetMetaData(f"Segment{number}_{key}", str(value))
-        image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
-        image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
-        image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
+        numbers.append(min(set(range(len(layers) + 1)) - taken))
+        if numbers[-1] == len(layers):
+            layers.append(np.zeros(grid.shape, kind))
+        np.copyto(layers[numbers[-1]][box], kind.type(segment.value), where=inside)
+    return layers[0][..., None] if len(layers) == 1 else np.stack(layers, -1), numbers
+
+
+def _write_seg_nrrd(path: Path, array: Array, grid: Grid, segments: Iterable[tuple[Segment, int]], review: str) -> None:
+    layered = array.shape[-1] > 1
+    image = sitk.GetImageFromArray(array if layered else array[..., 0], isVector=layered)
+    place_sitk(image, grid)
+    for number, (segment, layer) in enumerate(segments):
+        fields = {
+            "ID": f"Segment_{segment.value}",
+            "Name": " ".join((segment.name or str(segment.value)).split()),
+            "NameAutoGenerated": 0,
+            "LabelValue": segment.value,
+            "Layer": layer,
+            "Color": " ".join(f"{share:.4f}" for share in segment.color or structure_color(number)),
+            "ColorAutoGenerated": 0,
+            "Extent": " ".join(f"0 {length - 1}" for length in (*grid.shape[::-1], 1)[:3]),
+            # Slicer shows this status as a flag beside the segment.
+            "Tags": REVIEW_TAG * bool(review) + f"TerminologyEntry:{segment.terminology}|" * bool(segment.terminology),
+        }
+        for key, value in fields.items():
+            image.SetMetaData(f"Segment{number}_{key}", str(value))
+    image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
+    image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
+    image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
     if review:
-        image.SetMetaData(
-            "GraphSeg_Review" if path.name.endswith(".nrrd") else "ITK_FileNotes",
-            f"REVIEW: {review}"[: None if path.name.endswith(".nrrd") else 79],
-        )
-    itk.write(image, path)
+        image.SetMetaData("GraphSeg_Review", review)
+    write_itk(image, path)
+
+
+def write_labels(
+    path: Path,
+    segments: Sequence[Segment],
+    scan: Scan,
+    notes: Sequence[str] = (),
+    overlaps: Mapping[int, Collection[int]] | None = None,
+) -> None:
+    """Write segments on the scan's own grid, flagged if there are `notes`. Only .seg.nrrd keeps names and overlaps."""
+    array, layers = pack_layers(segments, scan.image.grid, overlaps)
+    array, review = array.reshape(*scan.grid.shape, -1), " ".join(["REVIEW:", *notes]) if notes else ""
+    if path.name.endswith(".seg.nrrd"):
+        return _write_seg_nrrd(path, array, scan.grid, zip(segments, layers, strict=True), review)
+    if array.shape[-1] > 1:
+        raise GraphSegError(f"The structures overlap, which {path.name} cannot hold; only .seg.nrrd can.")
+    image = Image(array[..., 0], scan.grid.affine)
+    return write_nifti(path, image, scan.header, review) if suffix_of(path) == ".nii" else write_image(path, image)

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..correspondence.from_curves import Curve, Drawing
 from ..errors import GraphSegError
+from ..geometry.drawing import Curve, Drawing
 from ..geometry.image import Array
+from ..geometry.scan import Scan
 from .files import MARKUP_SUFFIX, case_name, read_json, visible, write_json
 from .point_tables import read_point_table
 
@@ -37,31 +39,77 @@ def _placed_points(markup: dict[str, Any], path: Path) -> Named:
     return points
 
 
-def _read_json_markups(path: Path, default_name: str) -> tuple[Named, list[tuple[str, Curve]]]:
-    points: Named = []
-    curves: list[tuple[str, Curve]] = []
-    content = read_json(path)
+@dataclass
+class _Marks:
+    """What files hold, in their order; names may still be empty or repeated."""
+
+    points: Named = field(default_factory=list)
+    curves: list[tuple[str, Curve]] = field(default_factory=list)
+    in_pixels: bool = False
+
+
+def _is_from_graphseg_0_1(markup: dict[str, Any]) -> bool:
+    """Version 0.1 drew straight curves, and placed marks on pictures in pixels. It wrote just these keys."""
+    keys = {*markup}, {*markup.get("display", ())} - {"propertiesLabelVisibility"}
+    return keys == (
+        {"type", "name", "coordinateSystem", "controlPoints", "display"},
+        {"pointLabelsVisibility", "glyphScale"},
+    )
+
+
+def _read_json_markups(path: Path, default_name: str, marks: _Marks) -> None:
+    content, earlier = read_json(path), len(marks.curves)
     try:
         for markup in content["markups"]:
             kind, placed = markup.get("type", "Fiducial"), _placed_points(markup, path)
+            marks.in_pixels |= (old := _is_from_graphseg_0_1(markup))
             if kind not in KINDS:
                 raise GraphSegError(
                     f"{path} has a markup of the unknown type {kind!r}; Slicer's are {', '.join(KINDS)}."
                 )
             if kind == "Fiducial":
-                points += placed
+                marks.points += placed
             elif kind in ("Curve", "ClosedCurve") and len(placed) > 1:
-                name = str(markup.get("name") or default_name + (f" {len(curves) + 1}" if curves else ""))
-                curves.append((name, Curve(np.array([position for _, position in placed]), kind == "ClosedCurve")))
-                points += [point for point in placed if not AUTOMATIC_LABEL.fullmatch(point[0])]
+                number = len(marks.curves) - earlier + 1
+                name = str(markup.get("name") or default_name + f" {number}" * (number > 1))
+                # Slicer saves no curve type, and shows every curve that it loads as a spline.
+                spline = not old and markup.get("curveType") != "linear"
+                marks.curves.append((name, Curve(np.array([at for _, at in placed]), kind == "ClosedCurve", spline)))
+                marks.points += [point for point in placed if not AUTOMATIC_LABEL.fullmatch(point[0])]
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         raise GraphSegError(f"{path} is not a Slicer markups file ({type(error).__name__}: {error}).") from error
-    return points, curves
 
 
-def read_points(path: Path) -> Named:
-    """Return a file's placed points in order, whatever their labels."""
-    return _read_json_markups(path, "")[0] if path.suffix.lower() == ".json" else read_point_table(path)
+def _read_marks(path: Path, ndim: int) -> _Marks:
+    marks = _Marks()
+    for file in [file for file in visible(path) if MARKUP_SUFFIX.search(file.name)] if path.is_dir() else [path]:
+        if file.suffix.lower() == ".json":
+            _read_json_markups(file, case_name(file) if path.is_dir() else "curve", marks)
+        else:
+            points, in_pixels = read_point_table(file, ndim)
+            marks.points += points
+            marks.in_pixels |= in_pixels
+    return marks
+
+
+def _as_slicer_shows(scan: Scan | None, positions: Sequence[Array], in_pixels: bool) -> Array:
+    """Return the factors that turn positions into LPS: other than 1 only for pixels on a picture with dots per inch.
+
+    Unless the file says so, positions are pixels if as millimetres they would miss the picture.
+    """
+    if scan is None or not scan.is_picture or not positions:
+        return np.ones(3)
+    points, pixel = np.vstack(positions)[:, :2], scan.grid.spacing[::-1]
+    near = scan.grid.padded(np.array(scan.grid.shape) // 20)
+    only_pixels = near.contains(points * pixel).all() and not near.contains(points).all()
+    return np.r_[pixel, 1] if in_pixels or only_pixels else np.ones(3)
+
+
+def read_points(path: Path, scan: Scan | None = None) -> Named:
+    """Return a file's placed points in order, whatever their labels, for the `scan` that they lie on."""
+    marks = _read_marks(path, 2 if scan is None else scan.image.ndim)
+    factors = _as_slicer_shows(scan, [at for _, at in marks.points], marks.in_pixels)
+    return [(name, at * factors) for name, at in marks.points]
 
 
 def _by_name(items: Iterable[tuple[str, Any]], path: Path) -> dict[str, Any]:
@@ -73,26 +121,22 @@ def _by_name(items: Iterable[tuple[str, Any]], path: Path) -> dict[str, Any]:
     return named
 
 
-def read_drawing(path: Path) -> Drawing:
-    """Read one markups file, or a folder of them, since Slicer saves a file for each curve."""
-    points: Named = []
-    curves: list[tuple[str, Curve]] = []
-    for file in [file for file in visible(path) if MARKUP_SUFFIX.search(file.name)] if path.is_dir() else [path]:
-        if file.suffix.lower() == ".json":
-            more_points, more_curves = _read_json_markups(file, case_name(file) if path.is_dir() else "curve")
-            points, curves = points + more_points, curves + more_curves
-        else:
-            points += read_point_table(file)
-    return Drawing(_by_name(points, path), _by_name(curves, path))
+def read_drawing(path: Path, scan: Scan | None = None) -> Drawing:
+    """Read the marks on a `scan` from one file, or from a folder of them, since Slicer saves a file for each curve."""
+    marks = _read_marks(path, 2 if scan is None else scan.image.ndim)
+    drawing = Drawing(_by_name(marks.points, path), _by_name(marks.curves, path))
+    factors = _as_slicer_shows(scan, [positions for _, positions in drawing.marks], marks.in_pixels)
+    return drawing.mapped(lambda positions: positions * factors)
 
 
 def _markup(
     kind: str, name: str, labels: Sequence[str], positions: Array, display: Mapping[str, Any]
 ) -> dict[str, Any]:
     points = [
-        {"label": label, "position": at} for label, at in zip(labels, np.round(positions, 3).tolist(), strict=True)
+        {"label": label, "position": at} for label, at in zip(labels, np.round(positions, 4).tolist(), strict=True)
     ]
-    return {"type": kind, "name": name, "coordinateSystem": "LPS", "controlPoints": points, "display": dict(display)}
+    placed = {"coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": points}
+    return {"type": kind, "name": name, **placed, "display": dict(display)}
 
 
 def write_drawing(path: Path, drawing: Drawing) -> None:
@@ -107,7 +151,8 @@ def write_drawing(path: Path, drawing: Drawing) -> None:
     for name, curve in drawing.curves.items():
         labels = [f"{name}-{number + 1}" for number in range(len(curve.points))]
         display = {"pointLabelsVisibility": False, "propertiesLabelVisibility": False, "glyphScale": 1.0}
-        markups.append(_markup("ClosedCurve" if curve.closed else "Curve", name, labels, curve.points, display))
+        markup = _markup("ClosedCurve" if curve.closed else "Curve", name, labels, curve.points, display)
+        markups.append(markup | {"curveType": "spline" if curve.spline else "linear"})
     write_json(path, {"@schema": SCHEMA, "markups": markups}, indent=None)
 
 

@@ -2,17 +2,22 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import GraphSegError
 from ..geometry.image import Array
+from .files import reading
 
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+SLICER_3_COLUMNS = "label,x,y,z,sel,vis"
 NAME_COLUMNS = ("label", "name", "landmark", "point")
 # Column names for each direction, with the sign that turns it into LPS.
 AXIS_COLUMNS = ({"l": 1, "r": -1, "x": 1}, {"p": 1, "a": -1, "y": 1}, {"s": 1, "z": 1})
+NO_VALUE = ("na", "n/a", "nan", "#n/a", "<na>", "null", "none")
+SUMMARY_ROW = re.compile(r"(grand |sub-?)?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
@@ -28,54 +33,91 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     raise GraphSegError(f"{path} has no header row with the columns label, x, y and z (or l, p, s, or r, a, s).")
 
 
-def read_point_table(path: Path) -> list[tuple[str, Array]]:
-    """Return the named LPS points. A row without a position, or that Slicer marks as not defined, is left out."""
+def _read_lines(path: Path) -> tuple[list[str], bool]:
+    """Return the table's lines, with a header row even if an .fcsv has none, and whether x and y are RAS."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-    except OSError as error:
-        raise GraphSegError(f"{path} could not be read: {error.strerror}.") from error
+        with reading(path):
+            text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise GraphSegError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'.") from error
-    comments = "\n".join(line for line in lines if line.lstrip('"').startswith("#"))
-    if path.suffix.lower() == ".fcsv" and "columns" not in comments:
-        lines = [FCSV_COLUMNS, *lines]
-    if re.search(r"CoordinateSystem\s*=\s*(2|IJK)", comments):
-        raise GraphSegError(f"{path} gives voxel indices; save it from Slicer in LPS or RAS.")
-    flip = -1 if re.search(r"CoordinateSystem\s*=\s*(0|RAS)", comments) else 1
+    is_fcsv = path.suffix.lower() == ".fcsv"
+    # Slicer can leave a carriage return in the middle of a row.
+    lines = (text.replace("\r,", ",") if is_fcsv and "\n" in text else text).splitlines(keepends=True)
+    comments = "".join(line for line in lines if line.lstrip('"').startswith("#"))
+    system = re.search(r"CoordinateSystem\s*=\s*(\w+)", comments)
+    if system and system[1] not in ("0", "RAS", "1", "LPS"):
+        raise GraphSegError(f"{path} gives voxel indices or another system; save it from Slicer in LPS or RAS.")
+    rows = [line for line in lines if line.strip() and not line.lstrip('"').startswith("#")]
+    from_slicer_3 = is_fcsv and not system and all(line.count(",") <= 5 for line in rows[:1])
+    if is_fcsv and "columns" not in comments:
+        lines = [SLICER_3_COLUMNS if from_slicer_3 else FCSV_COLUMNS, *lines]
+    return lines, from_slicer_3 or "Fiducial List file" in comments or bool(system and system[1] in ("0", "RAS"))
+
+
+def _position(texts: Sequence[str]) -> Array | None:
+    """Return None for a point that is marked as missing, and raise ValueError for anything but plain numbers."""
+    if not any(texts) or any(text.lower() in NO_VALUE for text in texts):
+        return None
+    # With another delimiter than the comma, spreadsheets write decimal commas.
+    position = np.array([float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-")) for text in [*texts, "0"][:3]])
+    if not np.isfinite(position).all():
+        raise ValueError
+    return position
+
+
+def _check_no_summary(points: Sequence[tuple[str, Array]], path: Path) -> None:
+    """Refuse a row that a spreadsheet computed from the others: by its name, or as the last row that is their sum."""
+    summaries = [name for name, _ in points if SUMMARY_ROW.fullmatch(name)]
+    if len(points) > 3 and np.allclose(np.sum([at for _, at in points[:-1]], axis=0), points[-1][1], 0, 0.01):
+        summaries += [points[-1][0]] * bool(np.count_nonzero(points[-1][1]) > 1)
+    if summaries:
+        raise GraphSegError(f"{path} has the row {summaries[0]!r}, which is a total or a mean, not a point; remove it.")
+
+
+def read_point_table(path: Path, ndim: int) -> tuple[list[tuple[str, Array]], bool]:
+    """Return the named LPS points for an image of `ndim` dimensions, and whether the header gives them in pixels.
+
+    A row without a position, or that Slicer marks as not defined, is left out.
+    """
+    lines, is_ras = _read_lines(path)
     try:
         start, delimiter, columns = _find_header(lines, path)
         rows = list(csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise GraphSegError(f"{path} is not a table of points: {error}.") from error
     name_column = next(name for name in NAME_COLUMNS if name in columns)
-    axes = [next((name for name in names if name in columns), None) for names in AXIS_COLUMNS]
+    axes = [next((name for name in names if name in columns), "") for names in AXIS_COLUMNS]
+    if ndim == 3 and not axes[2]:
+        raise GraphSegError(f"{path} has no z column, but its image is a volume.")
+    in_pixels = bool(re.search(r"[(\[]px[)\]]", lines[start].lower()))
+    if ndim == 3 and in_pixels:
+        raise GraphSegError(f"{path} gives positions in pixels, but those in a volume must be in millimetres.")
     signs = [
-        names.get(axis or "", 1) * (flip if axis in ("x", "y") else 1)
+        -1 if is_ras and axis in ("x", "y") else names.get(axis, 1)
         for names, axis in zip(AXIS_COLUMNS, axes, strict=True)
     ]
 
     points = []
     for number, cells in enumerate(rows, start + 2):
-        row = dict(zip(columns, map(str.strip, cells), strict=False))
-        texts = [row.get(axis, "") for axis in axes if axis]
+        row, further = dict(zip(columns, map(str.strip, cells), strict=False)), cells[len(columns) :]
         # Slicer appends the position's status to an .fcsv row without naming the column; 2 is placed.
-        unplaced = row.get("defined") == "0" or (
-            "associatednodeid" in columns and cells[len(columns) :][:1] in (["0"], ["1"], ["3"])
-        )
-        if not any(texts) or unplaced or cells[0].startswith("#"):
+        has_status = "associatednodeid" in columns
+        if (
+            not cells
+            or cells[0].startswith("#")
+            or row.get("defined") == "0"
+            or (has_status and further[:1] in (["0"], ["1"], ["3"]))
+        ):
             continue
         try:
-            if len(cells) > len(columns) and "associatednodeid" not in columns and any(cells[len(columns) :]):
+            if any(further) and not has_status:
                 raise ValueError
-            # With another delimiter than the comma, spreadsheets write decimal commas.
-            position = np.array(
-                [float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-")) for text in [*texts, "0"][:3]]
-            )
-            if not np.isfinite(position).all():
-                raise ValueError
+            position = _position([row.get(axis, "") for axis in axes if axis])
         except ValueError:
             raise GraphSegError(
                 f"{path}, line {number}: {delimiter.join(cells)!r} is not a name and a position in plain numbers."
             ) from None
-        points.append((row.get(name_column, ""), position * signs))
-    return points
+        if position is not None:
+            points.append((row.get(name_column, ""), position * signs))
+    _check_no_summary(points, path)
+    return points, in_pixels

@@ -11,7 +11,6 @@ from ..geometry.isosurface import to_polydata
 from ..geometry.mesh import Mesh
 from .files import whole_file
 
-SURFACE_FORMATS = ("vtp", "stl", "obj", "ply")
 # Slicer looks for this in a model file's header.
 SPACE_NOTE = "GraphSeg output. SPACE=LPS"
 

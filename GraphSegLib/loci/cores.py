@@ -11,7 +11,8 @@ from ..geometry.image import Array, Image, lattice
 from ..geometry.mesh import unit
 from .figures import figure_from_outline
 from .scale_space import ScaleSpace
-from .template import BOUNDARY_SCALE, Figure
+from .settings import ScaleSettings
+from .template import Figure
 
 # In units of the image's grey range: a bar of a twelfth of that range has this medialness.
 MIN_MEDIALNESS = 0.04
@@ -88,7 +89,8 @@ def figure_from_click(name: str, image: Image, click: Array, width: float) -> Fi
     """Return the figure around a click on a 0..1 image, whose full `width` in mm is known roughly."""
     if not image.grid.contains(click) or not width > 0:
         raise GraphSegError("The click must lie on the image, and the width must be above 0.")
-    space = ScaleSpace(image, max(width / 24, 0.7 * image.grid.spacing.min()), 3 * width)
+    scales = ScaleSettings()
+    space = ScaleSpace(image, max(width / 24, 0.7 * image.grid.spacing.min()), 3 * width, scales)
     core, sigmas, sign = track_core(space, click, 0.4 * width)
     tangents = unit(gaussian_filter1d(core, 2, 0, order=1, mode="nearest"))
     # The boundary at the scale of the core: a ray to either side of each site, and a fan at each end.
@@ -97,7 +99,7 @@ def figure_from_click(name: str, image: Image, click: Array, width: float) -> Fi
     angles = np.r_[headings, headings[-1] + fan, headings[::-1] + np.pi, headings[0] + np.pi + fan] - np.pi / 2
     rays, stretches = np.c_[np.cos(angles), np.sin(angles)][:, None], np.linspace(0.4, 1.7, 27)
     points = core[sites, None] + rays * (sigmas[sites, None] * stretches)[..., None]
-    edges = sign * space.boundariness(points, BOUNDARY_SCALE * sigmas[sites, None], rays)
+    edges = sign * space.boundariness(points, scales.boundary_scale * sigmas[sites, None], rays)
     # Neighbouring rays share their evidence, which keeps the refined boundary smooth.
     chosen = (gaussian_filter1d(edges, 1, 0, mode="wrap") * np.exp(-((stretches - 1) ** 2))).argmax(1)
     return figure_from_outline(name, points[np.arange(len(sites)), chosen])

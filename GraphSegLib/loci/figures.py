@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from ..geometry import curves, masks
 from ..geometry.image import Array, Image
 from ..geometry.isosurface import isosurface
-from ..geometry.mesh import unit
+from ..geometry.mesh import polygon_area, unit
 from .template import Figure
 
 SITES = 12
@@ -45,12 +45,6 @@ def figure_from_outline(name: str, outline: Array, count: int = SITES) -> Figure
     )
 
 
-def _area(outline: Array) -> float:
-    return float(
-        abs((outline[:, 0] * np.roll(outline[:, 1], -1) - outline[:, 1] * np.roll(outline[:, 0], -1)).sum()) / 2
-    )
-
-
 def _medial_quality(outline: Array) -> float:
     """Return how nearly one figure's sites are the centres of discs that fill the outline's width."""
     figure = figure_from_outline("", outline)
@@ -60,7 +54,7 @@ def _medial_quality(outline: Array) -> float:
 def _notches(outline: Array) -> list[int]:
     """Return the deepest point of each clear dent."""
     hull = np.sort(ConvexHull(outline).vertices)
-    least, notches = _area(outline) / curves.length(outline, True) * 0.8, []
+    least, notches = polygon_area(outline) / curves.length(outline, True) * 0.8, []
     for start, stop in zip(hull, [*hull[1:], hull[0] + len(outline)], strict=True):
         run = np.arange(start, stop + 1) % len(outline)
         depths = np.abs((outline[run] - outline[start]) @ (unit(outline[run[-1]] - outline[start])[::-1] * [1, -1]))
@@ -74,8 +68,8 @@ def split_outline(outline: Array) -> list[Array]:
     best, quality = [outline], _medial_quality(outline) + CUT_GAIN
     for first, second in combinations(_notches(outline), 2):
         halves = [outline[first : second + 1], np.vstack([outline[second:], outline[: first + 1]])]
-        areas = [_area(half) for half in halves]
-        if min(areas) > 0.2 * sum(areas) and sum(areas) < 1.05 * _area(outline):
+        areas = [polygon_area(half) for half in halves]
+        if min(areas) > 0.2 * sum(areas) and sum(areas) < 1.05 * polygon_area(outline):
             gained = float(np.average([_medial_quality(half) for half in halves], weights=areas))
             best, quality = (halves, gained) if gained > quality else (best, quality)
     return best if len(best) == 1 else [piece for half in best for piece in split_outline(half)]
@@ -84,7 +78,7 @@ def split_outline(outline: Array) -> list[Array]:
 def figures_from_mask(name: str, label: int, mask: Image) -> list[Figure]:
     """Return the figures of a 2D mask, from left to right. Those cut from one piece hang on its largest."""
     field = masks.occupancy(mask, mask.grid.spacing.min() / 2, 2 * mask.grid.spacing.max())
-    inside = ndimage.binary_fill_holes(masks.largest_parts(field.array > 0.5, masks.count_parts(field.array > 0.5)))
+    inside = ndimage.binary_fill_holes(masks.largest_pieces(field.array > 0.5, masks.count_pieces(field.array > 0.5)))
     border = isosurface(
         field.with_array(np.where(inside, np.maximum(field.array, 0.51), np.minimum(field.array, 0.49))), 0.5
     )
@@ -95,7 +89,9 @@ def figures_from_mask(name: str, label: int, mask: Image) -> list[Figure]:
     names = [name if len(pieces) == 1 else f"{name} {number + 1}" for number in range(len(pieces))]
     figures = []
     for number, (piece, origin) in enumerate(pieces):
-        largest = max((k for k, (_, other) in enumerate(pieces) if other == origin), key=lambda k: _area(pieces[k][0]))
+        largest = max(
+            (k for k, (_, other) in enumerate(pieces) if other == origin), key=lambda k: polygon_area(pieces[k][0])
+        )
         figures.append(
             replace(
                 figure_from_outline(names[number], piece),

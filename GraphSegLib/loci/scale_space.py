@@ -4,9 +4,10 @@ import numpy as np
 
 from ..geometry.filters import resample, smooth
 from ..geometry.image import Array, Image
+from ..geometry.pose import radius
+from .settings import ScaleSettings
+from .template import Template
 
-LEVELS_PER_OCTAVE = 3
-SAMPLES_PER_SIGMA = 3.0
 # Derivative orders by array axis, [y, x]: Lx, Ly, Lxx, Lxy, Lyy.
 ORDERS = ((0, 1), (1, 0), (0, 2), (1, 1), (2, 0))
 
@@ -14,16 +15,17 @@ ORDERS = ((0, 1), (1, 0), (0, 2), (1, 1), (2, 0))
 class ScaleSpace:
     """Levels from `finest` to `coarsest` sigma in mm, each sampled only as finely as it needs."""
 
-    def __init__(self, image: Image, finest: float, coarsest: float) -> None:
-        count = max(int(np.ceil(LEVELS_PER_OCTAVE * np.log2(coarsest / finest))), 1) + 1
-        self.sigmas = finest * 2 ** (np.arange(count) / LEVELS_PER_OCTAVE)
+    def __init__(self, image: Image, finest: float, coarsest: float, settings: ScaleSettings) -> None:
+        self._per_octave = settings.levels_per_octave
+        count = max(int(np.ceil(self._per_octave * np.log2(coarsest / finest))), 1) + 1
+        self.sigmas = finest * 2 ** (np.arange(count) / self._per_octave)
         self.grid, self._origin = image.grid, image.grid.bounds[0]
         pixel, blur = float(image.grid.spacing.min()), 0.0
         tables, greys = [], []
         self._steps, self._shapes = np.zeros(count), np.zeros((count, 2), int)
         for level, sigma in enumerate(self.sigmas):
-            step = max(sigma / SAMPLES_PER_SIGMA, min(pixel, sigma))
-            # Part of the blur comes before resampling, against aliasing.
+            step = max(sigma / settings.samples_per_sigma, min(pixel, sigma))
+            # Some of the blur comes before resampling, against aliasing.
             before = np.sqrt(max(step**2 - blur**2, 0)) * (step > 1.2 * pixel)
             grid, blur = self.grid.respaced(step), float(np.hypot(blur, before))
             image = Image(
@@ -49,7 +51,7 @@ class ScaleSpace:
         return upper + down * (c + across * (d - c) - upper)
 
     def _at(self, table: Array, points: Array, sigmas: Array) -> Array:
-        place = np.clip(LEVELS_PER_OCTAVE * np.log2(sigmas / self.sigmas[0]), 0, len(self.sigmas) - 1.001)
+        place = np.clip(self._per_octave * np.log2(sigmas / self.sigmas[0]), 0, len(self.sigmas) - 1.001)
         level = place.astype(np.intp)
         finer, coarser = (self._on_level(table, points, each) for each in (level, level + 1))
         return finer + (place - level).astype(np.float32)[..., None] * (coarser - finer)
@@ -70,3 +72,15 @@ class ScaleSpace:
     def boundariness(self, points: Array, sigmas: Array, outward: Array) -> Array:
         """Return Eq. 10 along the unit vectors `outward`, positive at the edge of a bright figure."""
         return -(self.at(points, sigmas)[..., :2] * outward).sum(-1)
+
+
+def scale_space_around(
+    image: Image, template: Template, reach: float, boundary_scales: Array, settings: ScaleSettings
+) -> ScaleSpace:
+    """Return the scale space of a 0..1 image as far as the template can go, which is `reach` mm and a margin."""
+    widest, points = template.widths.max(), template.points
+    margin = reach + settings.margin_widths * widest + settings.margin_radii * radius(points)
+    near = image.crop(image.grid.box_around(np.array([points.min(0) - margin, points.max(0) + margin])))
+    finest = float((boundary_scales * template.widths).min()) / settings.finest_share
+    finest = max(finest, settings.finest_pixels * image.grid.spacing.min())
+    return ScaleSpace(near, finest, max(settings.coarsest_widths * widest, 2 * finest), settings)

@@ -1,5 +1,6 @@
 """A shape template: figures of medial and boundary sites, and the links between sites (2.1)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,10 +9,9 @@ from scipy.spatial.distance import cdist
 
 from ..errors import GraphSegError
 from ..geometry.graph import chain, unique_edges
-from ..geometry.image import Array, transform
-
-BOUNDARY_SCALE = 0.35
-"""A boundary site's scale, as a share of its medial site's."""
+from ..geometry.image import Array, Grid, transform
+from ..geometry.isosurface import mesh_logits
+from ..geometry.mesh import polygon
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Figure:
     """(k, 2) `medial` sites with their half-`widths`, and the (2k + 2, 2) `boundary` around them.
 
     The boundary runs from one end along side a, through the other end, and back along side b. `numbers` name the
-    medial sites, and outlast edits. The figure is part of the structure `label`; with 0 it only guides the others.
+    medial sites, and outlast edits. The figure belongs to the structure `label`; with 0 it only guides the others.
     """
 
     name: str
@@ -156,3 +156,24 @@ class Template:
         if waiting:
             raise GraphSegError(f"The figure {waiting[0].name!r} would be its own ancestor.")
         return replace(self, figures=tuple(ordered))
+
+
+def _spline_through(sites: Array) -> Array:
+    """Return points on the closed spline through (k, 2) boundary sites."""
+    from scipy.interpolate import CubicSpline
+
+    loop = np.vstack([sites, sites[:1]])
+    along = np.r_[0, np.cumsum(np.sqrt(np.linalg.norm(np.diff(loop, axis=0), axis=1)) + 1e-6)]
+    return CubicSpline(along, loop, bc_type="periodic")(np.linspace(0, along[-1], 4 * len(sites), endpoint=False))
+
+
+def outlined_pixels(template: Template, label: int, grid: Grid, sigma: float) -> Array:
+    """Return the pixels of `grid` inside the border of the structure `label`, smoothed over `sigma` pixels."""
+    borders = [polygon(_spline_through(template.points[sites])) for own, sites in template.borders() if own == label]
+    return np.max([mesh_logits(border, grid, sigma, 1) for border in borders], axis=0) > 0
+
+
+def plane_around(templates: Sequence[Template], label: int, step: float) -> Grid:
+    """Return a grid that holds the structure `label` of all the templates, with room for its border to move."""
+    points = np.vstack([each.points[each.sites_around(label)] for each in templates])
+    return Grid.covering(points.min(0) - 36 * step, points.max(0) + 36 * step, step)

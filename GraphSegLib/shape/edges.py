@@ -37,6 +37,11 @@ class ShapeModel:
     def weights(self) -> Array:
         return tree_weights(self.edges, len(self.mean))
 
+    @property
+    def deviations(self) -> Array:
+        """Each edge vector's root-mean-square distance from its mean."""
+        return np.sqrt(np.trace(self.covariances, axis1=1, axis2=2))
+
     def posed(self, affine: Array) -> "ShapeModel":
         matrix = affine[:-1, :-1]
         return ShapeModel(
@@ -111,12 +116,12 @@ def learn_shape(aligned: Array, placed: Array, edges: Array, variants: Collectio
     residuals = np.nan_to_num(vectors - edge_means)
     scatter = np.einsum("sti,stj->tij", residuals, residuals)
 
-    freedom = np.maximum(counts - 1, 0)[..., None]
+    degrees_of_freedom = np.maximum(counts - 1, 0)[..., None]
     lengths = np.linalg.norm(edge_means, axis=1)[:, None, None]
     lengths = np.maximum(lengths, 0.2 * lengths.sum() / max(len(edges), 1) + 1e-6)
-    variance_per_mm = np.trace(scatter, axis1=1, axis2=2).sum() / max(ndim * (freedom * lengths).sum(), 1e-9)
+    variance_per_mm = np.trace(scatter, axis1=1, axis2=2).sum() / max(ndim * (degrees_of_freedom * lengths).sum(), 1e-9)
     pooled = np.eye(ndim) * variance_per_mm * lengths
-    covariances = (scatter + PRIOR_CASES * pooled) / (freedom + PRIOR_CASES)
+    covariances = (scatter + PRIOR_CASES * pooled) / (degrees_of_freedom + PRIOR_CASES)
     covariances += np.eye(ndim) * (MIN_DEVIATION * lengths) ** 2
 
     variance = np.nanmean((placed - mean) ** 2, 0)

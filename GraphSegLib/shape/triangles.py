@@ -56,12 +56,12 @@ def _factorise(edges: Array, triangles: Array, count: int) -> tuple[Array, Array
     if covered == len(edges):
         return np.array(corners), np.ones(len(corners)), edge_weights
     labels = components(edges, count)
-    turned = np.vstack([np.roll(triangles, shift, 1) for shift in range(3)])
-    owners, edge_owners = labels[turned[:, 0]], labels[edges[:, 0]]
+    rolled = np.vstack([np.roll(triangles, shift, 1) for shift in range(3)])
+    owners, edge_owners = labels[rolled[:, 0]], labels[edges[:, 0]]
     conditioned = np.bincount(labels[np.unique(triangles)], minlength=count)
     roots = np.bincount(labels, minlength=count) - 1 - np.maximum(conditioned - 2, 0)
     return (
-        turned,
+        rolled,
         (conditioned[owners] - 2) / np.bincount(owners)[owners],
         roots[edge_owners] / np.bincount(edge_owners)[edge_owners],
     )

@@ -57,7 +57,7 @@ def solve_with_bound(problem: Problem) -> tuple[Array, float]:
             best, energy = labels, found
         if min(energy - bound, bound - previous) < TOLERANCE * max(abs(energy), 1):
             break
-    return best, min(bound, energy)
+    return best, bound
 
 
 def solve(problem: Problem) -> Array:

@@ -10,17 +10,12 @@ import numpy as np
 from ..geometry.image import Array
 from .problem import Problem
 
-SWEEPS = 30
-DESCENTS = 10
-# Updating all landmarks at once oscillates unless each keeps some of its old belief.
-DAMPING = 0.3
-
 
 class MeanField:
     """The beliefs of Eq. 4.39, held as each landmark's mean position."""
 
     def __init__(self, problem: Problem) -> None:
-        origins = problem.candidates.mean(1)
+        self._settings, origins = problem.settings, problem.candidates.mean(1)
         offsets = problem.candidates - origins[:, None]
         own, self._coupling, self._pull = problem.quadratic_form(origins)
         self._offsets = np.ascontiguousarray(offsets.transpose(0, 2, 1), np.float32)
@@ -41,7 +36,7 @@ class MeanField:
         beliefs *= np.float32(-1 / temperature)
         np.exp(np.maximum(beliefs, -40, out=beliefs), out=beliefs)
         beliefs /= beliefs.sum(1, keepdims=True)
-        self._means += (1 - DAMPING) * (np.einsum("nim,nm->ni", self._offsets, beliefs) - self._means)
+        self._means += (1 - self._settings.damping) * (np.einsum("nim,nm->ni", self._offsets, beliefs) - self._means)
         return beliefs
 
     def anneal(self, temperatures: Iterable[float]) -> Array:
@@ -52,7 +47,7 @@ class MeanField:
     def descend(self, labels: Array) -> Array:
         """Move landmarks to their best candidate given their neighbours, never two neighbours at once."""
         landmarks, (first, second) = np.arange(len(labels)), self._edges.T
-        for _ in range(DESCENTS):
+        for _ in range(self._settings.descents):
             self._means = self._offsets[landmarks, :, labels].astype(float)
             energies = self.energies()
             gains = energies[landmarks, labels]
@@ -66,8 +61,7 @@ class MeanField:
 
 def solve(problem: Problem) -> Array:
     """Return good, not surely the best, labels on any graph."""
-    field = MeanField(problem)
+    field, settings = MeanField(problem), problem.settings
     hottest = max(float(np.median(field.energies()[:: len(problem.costs) // 200 + 1])) / 2, 1e-3)
-    # Small problems can afford to cool more slowly.
-    sweeps = SWEEPS * int(np.clip(100_000 // problem.costs.size, 1, 5))
-    return field.anneal(np.geomspace(hottest, hottest / 300, sweeps))
+    sweeps = settings.sweeps * int(np.clip(settings.slow_cooling_size // problem.costs.size, 1, settings.max_slowing))
+    return field.anneal(np.geomspace(hottest, hottest / settings.cooling, sweeps))

@@ -1,12 +1,27 @@
 """The labelling problem that every solver takes (thesis Eq. 4.11)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..geometry.image import Array
+
+
+@dataclass(frozen=True)
+class SolverSettings:
+    """Exact DP is the default up to `exact_operations`; the rest is the schedule of mean-field annealing."""
+
+    exact_operations: float = 2e7
+    sweeps: int = 30
+    slow_cooling_size: int = 100_000
+    """Problems with a fraction of this many candidates cool more slowly, by up to `max_slowing` times."""
+    max_slowing: int = 5
+    cooling: float = 300.0
+    damping: float = 0.3
+    """Updating all landmarks at once oscillates unless each keeps this share of its old belief."""
+    descents: int = 10
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,7 @@ class Problem:
     means: Array
     precisions: Array
     counts: Array | None = None
+    settings: SolverSettings = field(default_factory=SolverSettings)
 
     def positions(self, labels: Array) -> Array:
         return self.candidates[np.arange(len(labels)), labels]

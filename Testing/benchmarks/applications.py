@@ -6,10 +6,20 @@ import numpy as np
 from matplotlib.figure import Figure
 from support.datasets import write_radiographs
 
-from GraphSegLib.evaluation.measurements import measure_curves
-from GraphSegLib.evaluation.plots import bland_altman
 from GraphSegLib.io.images import read_scan
-from GraphSegLib.structure import Structure
+from GraphSegLib.results.measurements import measure_curves
+from GraphSegLib.results.structure import Structure
+
+
+def bland_altman(pairs, name, path):
+    """Plot the differences of (n, 2) paired measurements against their means, with the bias and limits of agreement."""
+    figure, differences = Figure((6, 4), layout="constrained"), pairs[:, 0] - pairs[:, 1]
+    axes = figure.subplots()
+    axes.plot(pairs.mean(1), differences, ".")
+    for deviations, style in (0, "-"), (-1.96, "--"), (1.96, "--"):
+        axes.axhline(differences.mean() + deviations * differences.std(ddof=1), color="grey", linestyle=style)
+    axes.set(xlabel=f"{name}, mean of both", ylabel="automatic less true")
+    figure.savefig(path)
 
 
 def cardiothoracic():
@@ -24,7 +34,7 @@ def cardiothoracic():
         pairs.append((found.value, truth.value))
         cases.append((scan, found, truth))
     errors = np.abs(np.diff(pairs))[:, 0]
-    (RESULTS / "cardiothoracic-agreement.png").write_bytes(bland_altman(np.array(pairs), "cardiothoracic ratio"))
+    bland_altman(np.array(pairs), "cardiothoracic ratio", RESULTS / "cardiothoracic-agreement.png")
     figure = Figure((18, 13), layout="constrained")
     for axes, number in zip(figure.subplots(3, 6).flat, [*range(0, 96, 8), *np.argsort(errors)[-6:]], strict=True):
         scan, *measured = cases[number]

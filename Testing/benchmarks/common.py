@@ -14,7 +14,8 @@ use_one_blas_thread()
 
 import GraphSegLib as gs
 from GraphSegLib.cli.printing import print_table
-from GraphSegLib.io.files import read_json, write_table
+from GraphSegLib.io.files import read_json
+from GraphSegLib.io.tables import write_table
 
 DATA = Path(os.environ["GRAPHSEG_DATA"])
 RESULTS = Path(os.environ.get("GRAPHSEG_RESULTS", "benchmark-results"))
@@ -41,7 +42,7 @@ def cross_validated(run):
 
 def unseen_cases(run):
     """Yield each case of a run as (annotation, example, the model that never saw it)."""
-    from GraphSegLib.training import open_dataset
+    from GraphSegLib.dataset.training_set import open_dataset
 
     if not (RESULTS / run / "evaluation.csv").exists():
         cross_validated(run)

@@ -8,24 +8,23 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 from support.datasets import dice
-from support.surfaces import count_crossings
+from support.surfaces import count_crossings, is_watertight
 from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
 
+from GraphSegLib.appearance.intensity import Pyramid
 from GraphSegLib.correspondence.from_masks import SECOND_ROUND, correspond
-from GraphSegLib.correspondence.registration import Anchors, Target, deform, place
+from GraphSegLib.correspondence.registration import Target, deform, place
+from GraphSegLib.dataset.training_set import open_dataset
 from GraphSegLib.evaluation.metrics import border_voxels, mask_scores
-from GraphSegLib.fitting.fit import aligned_fitter
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.filters import Warp, random_field, resample, smooth
 from GraphSegLib.geometry.image import Grid, Image, affine_from, transform
 from GraphSegLib.geometry.isosurface import isosurface, rasterise, to_polydata
 from GraphSegLib.geometry.mesh import Mesh
-from GraphSegLib.geometry.pose import align, plane_turn
+from GraphSegLib.geometry.pose import align, plane_rotation
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.io.markups import read_drawing
-from GraphSegLib.review import review_notes
-from GraphSegLib.training import open_dataset
 
 DICOM = DATA / "liver_dicom"
 
@@ -39,12 +38,13 @@ def graph():
     """The default pipeline, against the same networks with the largest piece kept in place of the graph fit."""
     scores = {"with the graph": [], "without": []}
     for _, case, model in unseen_cases("liver"):
-        fitter, _ = aligned_fitter(model.anatomy.parts[0], case.image(), Anchors(), None)
-        alone = fitter.evidence.without_graph()
+        (fit,) = gs.Session(Scan.of("", case.image()), model).fit.regions
+        scan = Pyramid(fit.model.grey.apply(case.image(), fit.model.spacing))
+        alone = fit.model.appearance.finisher.refine(scan, fit.evidence.estimate)
         alone = alone.with_array(
-            np.where((alone.array > 0) & ~masks.largest_parts(alone.array > 0, 1), -2, alone.array)
+            np.where((alone.array > 0) & ~masks.largest_pieces(alone.array > 0, 1), -2, alone.array)
         )
-        for name, field in zip(scores, (fitter.narrow_band(fitter.search()).field, alone), strict=True):
+        for name, field in zip(scores, (fit.border().field, alone), strict=True):
             scores[name].append(
                 mask_scores(resample(field, case.grid) > 0, resample(case.masks[1], case.grid) > 0.5, case.grid.spacing)
             )
@@ -97,15 +97,15 @@ def surfaces():
         result = gs.segment(annotation.files.image, model)
         (liver,) = result.structures
         agreement = dice(rasterise(liver.surface, liver.mask.grid), liver.mask.array)
-        part = model.anatomy.parts[0]
-        template = Mesh(part.shape.mean, part.region.cells)
-        target = Target(isosurface(masks.closed(case.masks[1], 3, 1.8), 0.5), template)
+        graph_model = model.method.graphs[0]
+        mean = Mesh(graph_model.shape.mean, graph_model.cells)
+        target = Target(isosurface(masks.closed(case.masks[1], 3, 1.8), 0.5), mean)
         apart = np.linalg.norm(
-            deform(place(template, target), target, SECOND_ROUND).vertices - result.fits[0].landmarks, axis=1
+            deform(place(mean, target), target, SECOND_ROUND).vertices - result.solution.regions[0].positions, axis=1
         )
         rows.append(
             [
-                liver.surface.is_watertight(),
+                is_watertight(liver.surface),
                 liver.surface.volume() > 0,
                 count_crossings(liver.surface),
                 agreement,
@@ -197,11 +197,11 @@ def orientation():
     )
     rows, agreements = [], []
     for quarters in range(4):
-        turn = affine_from(plane_turn(quarters * np.pi / 2, 3).round())
+        rotation = affine_from(plane_rotation(quarters * np.pi / 2, 3).round())
         rows.append(
             {
                 "copy": f"turned {90 * quarters}",
-                "dice": dice(gs.segment(Scan.of("", image.moved(turn)), model).labels > 0, truth),
+                "dice": dice(gs.segment(Scan.of("", image.moved(rotation)), model).labels > 0, truth),
             }
         )
     for order, signs in product(permutations(range(3)), product([1, -1], repeat=3)):
@@ -228,7 +228,7 @@ def refusals():
         ends = len(image.array), levels.stop - (levels.stop - levels.start) // 5, levels.start - 2
         for kind, end in zip(counts, ends, strict=True):
             try:
-                notes = review_notes(gs.segment(Scan.of("", image.with_array(image.array[:end])), model))
+                notes = gs.segment(Scan.of("", image.with_array(image.array[:end])), model).notes
                 counts[kind]["review" if notes else "ok"] += 1
             except gs.GraphSegError:
                 counts[kind]["refused"] += 1

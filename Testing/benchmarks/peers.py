@@ -16,10 +16,10 @@ from common import DATA, RESULTS, RUNS, run_named, timed  # isort: skip
 
 import numpy as np
 
+from GraphSegLib.dataset.training_set import open_dataset
+from GraphSegLib.evaluation.folds import split_folds
 from GraphSegLib.evaluation.metrics import mask_scores
 from GraphSegLib.geometry.filters import resample
-from GraphSegLib.training import open_dataset
-from GraphSegLib.validating import split
 
 PEERS = {"liver": ("unet", "atlases"), "lungs": ("unet",), "cephalograms": ("shape_predictor",)}
 TIME_FACTOR = 3
@@ -61,7 +61,7 @@ def _scores(found, case):
 def side_by_side(run):
     dataset, options = RUNS[run]
     cases = open_dataset(DATA / dataset, label=options.get("label", ()))
-    training, test = (cases.subset(part) for part in split(cases, 4, 0, None)[0])
+    training, test = (cases.subset(part) for part in split_folds(cases, 4, 0, None)[0])
     RESULTS.mkdir(exist_ok=True)
     rows = []
     for method in "ours", *PEERS[run]:

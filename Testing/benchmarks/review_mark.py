@@ -9,7 +9,7 @@ from common import RESULTS, cross_validated, run_named, unseen_cases  # isort: s
 
 import numpy as np
 
-from GraphSegLib.saving import read_report
+from GraphSegLib.results.report import read_report
 
 
 def tally(run):
@@ -19,12 +19,10 @@ def tally(run):
         for name in {row["structure"] for row in rows}
     }
     poor = {row["case"] for row in rows if 1 - row["dice"] > 2 * usual[row["structure"]]}
-    counts = {fit: {"ok": 0, "review": 0, "refused": 0} for fit in ("poor", "sound")}
+    counts = {fit: {"ok": 0, "review": 0, "failed": 0} for fit in ("poor", "sound")}
     for _, case, _ in unseen_cases(run):
         report = read_report(RESULTS / run / case.name)
-        counts["poor" if report is None or case.name in poor else "sound"][
-            report["status"] if report else "refused"
-        ] += 1
+        counts["poor" if report["status"] == "failed" or case.name in poor else "sound"][report["status"]] += 1
     return [{"fits": fit, **each} for fit, each in counts.items()]
 
 

@@ -14,11 +14,10 @@ from PIL import Image as Picture
 
 import GraphSegLib as gs
 from GraphSegLib.cli.printing import print_table
-from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.geometry.image import Image
-from GraphSegLib.io import itk
-from GraphSegLib.io.labels import pack_layers, write_segmentation
-from GraphSegLib.structure import structure_color
+from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.io.images import write_image
+from GraphSegLib.io.labels import Segment, write_labels
 
 STRUCTURES = ("right lung", "left lung", "heart", "right clavicle", "left clavicle")
 ORGANS = {"lungs": STRUCTURES[:2], "heart": STRUCTURES[2:3], "clavicles": STRUCTURES[3:]}
@@ -42,12 +41,11 @@ def convert(images, masks, dataset):
     for case in sorted(path.stem for path in (masks / "heart").glob("*.gif")):
         image, drawn = small(scans[case]), [small(masks / name / f"{case}.gif") for name in STRUCTURES]
         segments = [
-            (name, k + 1, structure_color(k), m.with_array(m.array > m.array.max() / 2))
+            Segment(k + 1, name, m.with_array(m.array > m.array.max() / 2))
             for k, (name, m) in enumerate(zip(STRUCTURES, drawn, strict=True))
         ]
-        layers, headers = pack_layers(segments, image.grid)
-        itk.write(to_sitk(image), dataset / f"images/{case}.nrrd")
-        write_segmentation(dataset / f"labels/{case}.seg.nrrd", layers, image.grid, headers)
+        write_image(dataset / f"images/{case}.nrrd", image)
+        write_labels(dataset / f"labels/{case}.seg.nrrd", segments, Scan.of(case, image))
 
 
 def run(images, masks, out, **settings):

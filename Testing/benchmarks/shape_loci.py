@@ -15,19 +15,25 @@ from scipy.spatial import ConvexHull, KDTree
 from support.datasets import dice
 
 from GraphSegLib.appearance.intensity import GreyScale
-from GraphSegLib.correspondence.from_curves import Curve
+from GraphSegLib.dataset.training_set import open_dataset
 from GraphSegLib.evaluation.metrics import curve_distance
 from GraphSegLib.evaluation.plots import box_plots
+from GraphSegLib.frontend.templates import template_model
 from GraphSegLib.geometry import curves, masks
+from GraphSegLib.geometry.drawing import Curve
 from GraphSegLib.geometry.filters import from_sitk, resample, sample, to_sitk
 from GraphSegLib.geometry.image import Image, lattice
 from GraphSegLib.geometry.isosurface import isosurface
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.loci.figures import figure_from_outline, figures_from_mask
-from GraphSegLib.loci.locator import Locator, border_odds
-from GraphSegLib.loci.template import Template
-from GraphSegLib.templates import Slices, template_model, train_template
-from GraphSegLib.training import open_dataset
+from GraphSegLib.loci.fit import coarse_registration, fit_slice
+from GraphSegLib.loci.optimiser import optimise
+from GraphSegLib.loci.posterior import Posterior
+from GraphSegLib.loci.scale_space import scale_space_around
+from GraphSegLib.loci.slices import Slices
+from GraphSegLib.loci.template import Template, outlined_pixels
+from GraphSegLib.loci.train import learn_loci, train_loci_model
+from GraphSegLib.model.model import Card
 
 RUNS = 20
 # Model-labelled ellipses of the vertebral body and the spinal canal: centre, from the aorta's, and radii, in mm.
@@ -67,6 +73,26 @@ def _border_error(found, truth):
     return (KDTree(ours).query(theirs)[0].mean() + KDTree(theirs).query(ours)[0].mean()) / 2
 
 
+class BoundaryPosterior(Posterior):
+    """The paper's baseline, in which only the boundary sites see the image."""
+
+    def edges(self, points, widths, sites, blur=1.0):
+        return super().edges(points, widths, sites, blur) * ~self.template.is_medial[sites]
+
+    def likelihoods(self, points, widths, sites, blur):
+        edges, greys = super().likelihoods(points, widths, sites, blur)
+        return edges, greys * ~self.template.is_medial[sites]
+
+    def resemblance(self, points, widths, sites):
+        return super().resemblance(points, widths, sites) * ~self.template.is_medial[sites]
+
+
+def fit_without_medial_sites(model, image):
+    start, reach = coarse_registration(model, image)
+    space = scale_space_around(image, start, reach, model.expected.boundary_scales, model.settings.scales)
+    return optimise(BoundaryPosterior(model.template, model.expected, space, model.settings), start, reach)
+
+
 def monte_carlo():
     """3.1: the mean distance to the warped template's boundary, in pixels of 1 mm."""
     case = brains().examples[0]
@@ -84,7 +110,7 @@ def monte_carlo():
         rng = np.random.default_rng([sigma, run])
         values, truth = _warped(image, template.points, sigma, rng)
         warped = image.with_array(values + rng.normal(0, contrast / (ratio or np.inf), grid.shape).astype("f4"))
-        fits = [model.anatomy.locator.attempt(warped, medial=medial).template for medial in (True, False)]
+        fits = [fit_slice(model.method, warped).template, fit_without_medial_sites(model.method, warped).template]
         outline = gs.segment(Scan.of("warped", warped), model).structures[0].surface
         sites = [np.mean(list(map(curve_distance, borders(each.points), borders(truth)))) for each in (template, *fits)]
         loops = [outline.vertices[loop] for loop in outline.loops()]
@@ -146,12 +172,15 @@ def found(model, case):
 
 
 def ventricles():
-    cases, names = brains().examples, brains().structures
+    def trained(examples):
+        return gs.Model(train_loci_model(examples, brains().structures), Card(len(examples)))
+
+    cases = brains().examples
     models, truths = (
-        [train_template([case], names) for case in cases],
+        [trained([case]) for case in cases],
         [whole(case.masks[1], case.grid) for case in cases],
     )
-    pooled = [train_template(cases[:k] + cases[k + 1 :], names) for k in range(len(cases))]
+    pooled = [trained(cases[:k] + cases[k + 1 :]) for k in range(len(cases))]
     pairs = list(permutations(range(len(cases)), 2))
     methods = {
         "one example": lambda: [dice(found(models[a], cases[b]), truths[b]) for a, b in pairs],
@@ -213,7 +242,7 @@ def abdomen_hierarchy(image, kidneys, aorta, spine):
     """The abdomen, with the kidneys and the vertebra as children, and the cord in the vertebra."""
     places = image.grid.to_world(np.moveaxis(np.indices(image.array.shape), 0, -1))
     body = places[
-        masks.largest_parts(ndimage.binary_opening(ndimage.gaussian_filter(image.array, 2) > -119, iterations=4), 1)
+        masks.largest_pieces(ndimage.binary_opening(ndimage.gaussian_filter(image.array, 2) > -119, iterations=4), 1)
     ]
     vertebra, cord = (_ellipse(masks.moments(aorta)[0] + each[:2], np.array(each[2:])) for each in spine)
     figures = [
@@ -259,7 +288,10 @@ def abdomen():
                 fitted = {each.label: each for each in gs.segment(Scan.of(case.name, image), model).structures}
                 for label, organ in labels.items():
                     truth = slices.cut(case.masks[organ], number + step).array
-                    both = whole(fitted[label].mask.padded(1), image.grid), border_odds(template, label, image.grid) > 0
+                    both = (
+                        whole(fitted[label].mask.padded(1), image.grid),
+                        outlined_pixels(template, label, image.grid, 1.2),
+                    )
                     scores.setdefault(name, []).append([dice(each, truth) for each in both])
             axes.imshow(image.array, cmap="gray")
             axes.set(xticks=[], yticks=[])
@@ -281,11 +313,11 @@ def sites():
     )
     for count in 12, 24, 48, 96:
         template = Template(tuple(figure_from_outline(str(k), outline, count) for k, outline in enumerate(outlines)))
-        locator = Locator.learn([template], [image], GreyScale())
+        model = learn_loci([template], [image], grey=GreyScale())
         rows.append(
             {
                 "sites": len(template.points),
-                "seconds": min(timed(lambda locator=locator: locator.attempt(image))[1] for _ in range(3)),
+                "seconds": min(timed(lambda model=model: fit_slice(model, image))[1] for _ in range(3)),
             }
         )
     return rows

@@ -5,10 +5,11 @@ from common import gs, report, timed  # isort: skip
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from GraphSegLib import solvers
 from GraphSegLib.appearance.stencil import directions
 from GraphSegLib.geometry.mesh import Mesh
-from GraphSegLib.solvers import dual, mfa
+from GraphSegLib.solvers import SOLVERS, dual, mfa
+from GraphSegLib.solvers.choice import solve_problem
+from GraphSegLib.solvers.problem import Problem
 
 LANDMARKS, CANDIDATES = 3277, 200
 
@@ -24,7 +25,7 @@ def liver_sized():
         3, (LANDMARKS, CANDIDATES)
     )
     precisions = np.tile(np.eye(3) / 2 * (LANDMARKS - 1) / len(edges), (len(edges), 1, 1))
-    return solvers.Problem(candidates, costs, edges, mean[edges[:, 1]] - mean[edges[:, 0]], precisions)
+    return Problem(candidates, costs, edges, mean[edges[:, 1]] - mean[edges[:, 0]], precisions)
 
 
 def tabled_sweeps(problem, temperatures):
@@ -40,7 +41,7 @@ def tabled_sweeps(problem, temperatures):
             np.add.at(energies, second, (beliefs[first, None] @ tables)[:, 0])
             update = np.exp((energies.min(1, keepdims=True) - energies) / temperature)
             update /= update.sum(1, keepdims=True)
-            beliefs += (1 - mfa.DAMPING) * (update - beliefs)
+            beliefs += (1 - problem.settings.damping) * (update - beliefs)
         return update
 
     return timed(sweeps)
@@ -48,11 +49,11 @@ def tabled_sweeps(problem, temperatures):
 
 if __name__ == "__main__":
     problem, rows = liver_sized(), []
-    for name in solvers.SOLVERS:
+    for name in SOLVERS:
         try:
             (labels, bound), seconds = timed(
                 lambda name=name: (
-                    dual.solve_with_bound(problem) if name == "dual" else (solvers.solve(problem, name), None)
+                    dual.solve_with_bound(problem) if name == "dual" else (solve_problem(problem, name), None)
                 )
             )
             rows.append({"solver": name, "seconds": seconds, "energy": problem.energy(labels), "lower_bound": bound})

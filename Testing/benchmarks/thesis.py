@@ -12,31 +12,34 @@ import numpy as np
 from active_shapes import ActiveShapeModel
 from scipy import stats
 
-from GraphSegLib import GraphSegError, solvers
+from GraphSegLib import GraphSegError
 from GraphSegLib.appearance.intensity import GreyScale, Pyramid
 from GraphSegLib.appearance.profiles import Descriptor, ProfileImage, ProfileLevel, Profiles
 from GraphSegLib.appearance.stencil import directions
 from GraphSegLib.correspondence.from_masks import correspond
 from GraphSegLib.correspondence.registration import Anchors
-from GraphSegLib.fitting.model import Level
-from GraphSegLib.fitting.profile_training import expected_energies
-from GraphSegLib.fitting.rho import LeftOut, choose_rho
-from GraphSegLib.fitting.search import build_problem, solve_level
-from GraphSegLib.fitting.training import with_variants
+from GraphSegLib.dataset.training_set import open_dataset
 from GraphSegLib.geometry import curves
 from GraphSegLib.geometry.filters import resample
 from GraphSegLib.geometry.graph import chain, unique_edges
 from GraphSegLib.geometry.image import Grid, affine_from, lattice
 from GraphSegLib.geometry.isosurface import rasterise
 from GraphSegLib.geometry.mesh import Mesh
+from GraphSegLib.graph.model import Level
+from GraphSegLib.graph.search import build_problem, solve_level
+from GraphSegLib.graph.settings import SearchSettings
+from GraphSegLib.graph.train.profile_training import expected_energies
+from GraphSegLib.graph.train.rho import LeftOut, choose_rho
+from GraphSegLib.graph.train.training import with_variants
 from GraphSegLib.shape.edges import learn_shape
-from GraphSegLib.training import open_dataset
+from GraphSegLib.solvers import SOLVERS
+from GraphSegLib.solvers.choice import solve_problem
 
 GRID = Grid.covering(np.zeros(2), np.full(2, 255.0), 1.0)
 ORDER = np.random.default_rng(0).permutation(104)
 TRAINING, TEST = ORDER[:50], ORDER[50:94]
 TABLE_5_1 = Level(step=4, radius=8, deviations=3, candidates=50, rho=15)
-NONE = Anchors()
+NONE, SEARCH = Anchors(), SearchSettings()
 
 
 @cache
@@ -146,7 +149,7 @@ def fitted(look, shape, levels, solver=None):
     landmarks = shape.mean
     for number, level in enumerate(levels):
         landmarks = solve_level(
-            build_problem(look, shape, landmarks, number, level, NONE), level, NONE, solver
+            build_problem(look, shape, landmarks, number, level, NONE, SEARCH), level, NONE, SEARCH, solver
         ).landmarks
     return landmarks
 
@@ -205,12 +208,12 @@ def optimisers():
     levels, rows = appearance(), []
     for kind in "open", "closed", "triangulated":
         shape = shape_of(14, kind)
-        problems = [build_problem(Look(levels, case), shape, shape.mean, 0, TABLE_5_1, NONE) for case in TEST]
+        problems = [build_problem(Look(levels, case), shape, shape.mean, 0, TABLE_5_1, NONE, SEARCH) for case in TEST]
         problems, least = [replace(problem, costs=problem.costs / TABLE_5_1.rho) for problem in problems], None
-        for name in solvers.SOLVERS:
+        for name in SOLVERS:
             try:
                 energies, seconds = timed(
-                    lambda name=name, problems=problems: np.array([p.energy(solvers.solve(p, name)) for p in problems])
+                    lambda name=name, problems=problems: np.array([p.energy(solve_problem(p, name)) for p in problems])
                 )
             except GraphSegError:
                 continue

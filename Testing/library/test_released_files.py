@@ -1,13 +1,17 @@
 """What a released version saved opens whole, and gives what it gave then."""
 
+import hashlib
 import json
 import shutil
+import sys
+from dataclasses import is_dataclass
 
+import numpy as np
 import pytest
-from support.released import RELEASES, describe_dataset, describe_result
+from support.released import RELEASES, describe_dataset
 
 import GraphSegLib as gs
-from GraphSegLib.io.archive import VERSION
+from GraphSegLib.model.migrations import VERSION
 
 
 def expected(release):
@@ -19,14 +23,51 @@ def test_every_format_has_its_files():
 
 
 @pytest.mark.parametrize(
-    "model", [path for release in RELEASES for path in sorted(release.glob("*.gsm"))], ids=lambda path: path.stem
+    "model",
+    [path for release in RELEASES for path in sorted(release.glob("*.gsm"))],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
-def test_a_model_gives_its_result(model):
-    then = expected(model.parent)["models"][model.stem]
-    now = describe_result(gs.segment(model.parent / then["scan"], model))
-    assert now["landmarks"] == then["landmarks"]
-    assert now["sizes"] == pytest.approx(then["sizes"], rel=0.02)
-    assert now["points"] == {name: pytest.approx(at, abs=1) for name, at in then["points"].items()}
+def test_a_model_gives_its_masks_and_points_also_once_saved_again(model, tmp_path):
+    then, scan = np.load(model.with_suffix(".expected.npz")), expected(model.parent)["models"][model.stem]["scan"]
+    gs.load_model(model).save(tmp_path / "again.gsm")
+    for path in model, tmp_path / "again.gsm":
+        now = gs.segment(model.parent / scan, path)
+        # Another processor may round a voxel on the border the other way.
+        assert np.count_nonzero(now.labels != then["labels"]) <= 0.001 * np.count_nonzero(then["labels"])
+        assert list(now.landmarks) == then["names"].tolist()
+        assert np.linalg.norm(list(now.landmarks.values()) - then["landmarks"], axis=1).mean() < 0.02
+
+
+def test_the_digest_is_the_files():
+    model = RELEASES[0] / "volume.gsm"
+    assert hashlib.sha256(model.read_bytes()).hexdigest().startswith(gs.load_model(model).digest)
+
+
+def test_no_constant_or_default_in_the_code_shapes_a_saved_models_result(monkeypatch):
+    """Changes every module's numbers, and every dataclass's defaults, by a quarter."""
+
+    def results():
+        found = []
+        for name, described in expected(RELEASES[0])["models"].items():
+            session = gs.Session(RELEASES[0] / described["scan"], RELEASES[0] / f"{name}.gsm")
+            result = session.result([[-72, 3, 0]] * (name != "template"))
+            found.append((result.labels.tobytes(), np.array(list(result.landmarks.values())).round(3).tolist()))
+        return found
+
+    def changed(value):
+        return type(value)(value * 1.25 + (value == 1)) if type(value) in (int, float) else value
+
+    before = results()
+    for package in "appearance", "correspondence", "graph", "loci", "method", "shape", "solvers":
+        for module in [module for name, module in sys.modules.items() if name.startswith(f"GraphSegLib.{package}.")]:
+            for name, value in list(vars(module).items()):
+                if name.isupper():
+                    monkeypatch.setattr(module, name, changed(value))
+                elif is_dataclass(value) and value.__module__ == module.__name__ and value.__init__.__defaults__:
+                    monkeypatch.setattr(
+                        value.__init__, "__defaults__", tuple(map(changed, value.__init__.__defaults__))
+                    )
+    assert results() == before
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

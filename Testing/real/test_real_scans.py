@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.datasets import dice
-from support.surfaces import count_crossings
+from support.surfaces import count_crossings, is_watertight
 
 import GraphSegLib as gs
 from GraphSegLib.geometry.image import affine_from
@@ -34,7 +34,7 @@ def test_another_hospitals_liver_is_found_and_scored_as_the_reference_does(resul
 
 def test_its_surface_is_sound(result):
     (liver,) = result.structures
-    assert liver.surface.is_watertight()
+    assert is_watertight(liver.surface)
     assert liver.surface.volume() > 0
     assert count_crossings(liver.surface) == 0
     assert dice(rasterise(liver.surface, liver.mask.grid), liver.mask.array) > 0.99

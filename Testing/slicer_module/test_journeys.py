@@ -129,7 +129,7 @@ def test_annotate_join_edges_train_and_segment(host, tmp_path):
     host.drag(host.red, points["spine"] + [10, 0, 0], points["spine"])
     host.screenshot("annotate")
     host.window.activateWindow()
-    host.mouse("key alt+Right")
+    host.mouse("key alt+Next")
     assert panel.case.name == "case-001"
 
     train = host.tabs.train

@@ -21,7 +21,7 @@ from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.filters import resample, to_sitk
 from GraphSegLib.geometry.scan import Scan
-from GraphSegLib.io.labels import read_segments
+from GraphSegLib.io.labels import read_labels
 from GraphSegLib.io.markups import read_drawing
 
 ROOT = Path(__file__).parents[2]
@@ -140,9 +140,9 @@ def test_segments_that_share_a_layer_stay_apart(host, slice_model, tmp_path):
 
     assert not host.logic.correction(result).isEdited()
     for path in host.logic.export(result, tmp_path / "out")[0], tmp_path / "set/labels/case-001.seg.nrrd":
-        assert {each.name: masks.size(each.mask) for each in read_segments(path)[0]} == pytest.approx(areas)
+        assert {each.name: masks.size(each.mask) for each in read_labels(path).segments} == pytest.approx(areas)
     host.logic.refit(result)
-    assert [masks.size(mask) for *_, mask in readSegments(result.segmentation)] == pytest.approx(list(areas.values()))
+    assert [masks.size(each.mask) for each in readSegments(result.segmentation)] == pytest.approx(list(areas.values()))
 
 
 def test_cancel_removes_the_private_copy_and_the_next_job_works(host, volume, model_file):
@@ -189,7 +189,7 @@ def test_a_crash_of_slicer_leaves_no_worker_files():
         time.sleep(0.1)
 
 
-def test_the_template_serves_every_case(host, volume, tmp_path):
+def test_the_landmark_list_serves_every_case(host, volume, tmp_path):
     annotator = host.logic.openDataset(tmp_path)
     for _ in range(2):
         annotator.addVolume(volume)
@@ -255,7 +255,7 @@ def test_only_accepted_cases_are_trained_on(host, volume, phantom, model_file, t
     annotator.openCase("case-003")
     annotator.accept()
     assert host.logic.checkDataset(tmp_path) == {"cases": 3, "structures": {1: "organ"}, "problems": []}
-    (segment,), _ = read_segments(tmp_path / "labels/case-003.seg.nrrd")
+    (segment,) = read_labels(tmp_path / "labels/case-003.seg.nrrd").segments
     assert dice(resample(segment.mask, phantom.image.grid) > 0.5, phantom.labels.array == 1) > 0.96
 
 

@@ -24,10 +24,11 @@ endmacro()
 WITHOUT_EXTRAS = """
 import sys
 sys.modules.update(dict.fromkeys(["tqdm", "matplotlib", "distributed"]))
-from GraphSegSlicer.worker.jobs import Jobs
+from GraphSegSlicer.worker.requests import CrossvalRequest, WorkerState
 import GraphSegLib as gs
 assert "installed" in gs.__file__ and gs.load_model().structures == {1: "liver"}
-print(len(Jobs(lambda *_: None).crossval(sys.argv[1], sys.argv[2], {"folds": 2, "label": 1, "effort": 0.02})))
+request = CrossvalRequest(sys.argv[1], sys.argv[2], {"folds": 2, "label": 1, "effort": 0.02})
+print(len(request.run(WorkerState(lambda *_: None))))
 """
 
 

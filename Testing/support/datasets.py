@@ -3,10 +3,11 @@
 import numpy as np
 import SimpleITK as sitk
 
-from GraphSegLib.correspondence.from_curves import Curve, Drawing
 from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.geometry.drawing import Curve, Drawing
 from GraphSegLib.geometry.filters import to_sitk
-from GraphSegLib.io.labels import pack_layers, write_segmentation
+from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.io.labels import Segment, write_labels
 from GraphSegLib.io.markups import write_drawing
 from support import radiographs
 
@@ -21,9 +22,9 @@ def in_3d(points):
     return np.pad(points, [(0, 0)] * (points.ndim - 1) + [(0, 3 - points.shape[-1])])
 
 
-def write_dataset(root, seeds, ndim=2, spacing=1.5, labels=(), points=False, turns=None):
+def write_dataset(root, seeds, ndim=2, spacing=1.5, labels=(), points=False, rotations=None):
     for number, seed in enumerate(seeds):
-        phantom = make_phantom(seed, ndim, spacing, 0.0 if turns is None else turns[number])
+        phantom = make_phantom(seed, ndim, spacing, 0.0 if rotations is None else rotations[number])
         write_image(phantom.image, root / f"images/case{seed}.nrrd")
         if labels:
             values = phantom.labels.array
@@ -45,13 +46,17 @@ def write_radiographs(root, kind, seeds):
         write_image(phantom.image, root / f"images/{kind}{seed}.png")
         if phantom.masks:
             segments = [
-                (name, k, (1, 0, 0), phantom.image.with_array(mask))
+                Segment(k, name, phantom.image.with_array(mask))
                 for k, (name, mask) in enumerate(phantom.masks.items(), 1)
             ]
-            layers, headers = pack_layers(segments, phantom.image.grid)
-            write_segmentation(root / f"labels/{kind}{seed}.seg.nrrd", layers, phantom.image.grid, headers)
+            write_labels(root / f"labels/{kind}{seed}.seg.nrrd", segments, Scan.of("", phantom.image))
         else:
             points = {name: in_3d(at) for name, at in phantom.drawing.points.items()}
             curves = {name: Curve(in_3d(curve.points), curve.closed) for name, curve in phantom.drawing.curves.items()}
             write_drawing(root / f"landmarks/{kind}{seed}.mrk.json", Drawing(points, curves))
     return root
+
+
+def quickly(appearance, effort=0.06):
+    """Return the options that train this appearance quickly; only networks have an effort."""
+    return {"appearance": appearance, **({"effort": effort} if appearance == "learned" else {})}

@@ -23,8 +23,8 @@ def write_slice(path, pixels, position=(0, 0, 0), **tags):
         "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
         "PixelSpacing": [1, 1],
         "SliceThickness": 7,
-        "Rows": pixels.shape[0],
-        "Columns": pixels.shape[1],
+        "Rows": pixels.shape[-2],
+        "Columns": pixels.shape[-1],
         "SamplesPerPixel": 1,
         "PhotometricInterpretation": "MONOCHROME2",
         "BitsAllocated": 16,
@@ -61,3 +61,35 @@ def write_series(folder, image, keep=None, prefix="", **tags):
             folder / f"{prefix}{names[k]}", image.array[k], grid.to_world(np.array([k, 0, 0])), **geometry | tags
         )
     return folder
+
+
+def item(**tags):
+    data = Dataset()
+    for key, value in tags.items():
+        setattr(data, key, value)
+    return data
+
+
+def write_frames(path, image, kept, intercepts):
+    """Write some slices of an upright image as one Enhanced CT file, each with its own rescale."""
+    shared = item(
+        PixelMeasuresSequence=[item(PixelSpacing=image.grid.spacing[1:].tolist(), SliceThickness=7)],
+        PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
+    )
+    groups = [
+        item(
+            PlanePositionSequence=[item(ImagePositionPatient=image.grid.to_world(np.array([k, 0, 0])).tolist())],
+            PixelValueTransformationSequence=[item(RescaleSlope=1, RescaleIntercept=int(intercept))],
+        )
+        for k, intercept in zip(kept, intercepts, strict=True)
+    ]
+    single = "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "RescaleSlope", "RescaleIntercept"
+    return write_slice(
+        path,
+        image.array[list(kept)] - np.array(intercepts)[:, None, None],
+        SOPClassUID="1.2.840.10008.5.1.4.1.1.2.1",
+        NumberOfFrames=len(groups),
+        SharedFunctionalGroupsSequence=[shared],
+        PerFrameFunctionalGroupsSequence=groups,
+        **dict.fromkeys(single),
+    )

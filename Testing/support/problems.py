@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from GraphSegLib.solvers import Problem
+from GraphSegLib.solvers.problem import Problem
 
 
 def random_problem(edges, count, candidates, rng, ndim=2):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from GraphSegLib.correspondence.from_curves import Curve, Drawing
+from GraphSegLib.geometry.drawing import Curve, Drawing
 from GraphSegLib.geometry.filters import random_field, smooth
 from GraphSegLib.geometry.image import Array, Grid, Image
 

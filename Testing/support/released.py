@@ -4,19 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from GraphSegLib.io.workspace import Workspace
-from GraphSegLib.training import open_dataset
+from GraphSegLib.dataset.training_set import open_dataset
+from GraphSegLib.dataset.workspace import Workspace
 
 RELEASES = sorted(path.parent for path in (Path(__file__).parents[1] / "fixtures").glob("*/expected.json"))
 
 
-def describe_result(result):
-    named = [name for fit in result.fits if fit.part.region is None for name in fit.part.point_names]
-    return {
-        "landmarks": len(result.landmarks),
-        "points": {name: result.landmarks[name].round(2).tolist() for name in named},
-        "sizes": {f"{each.label}={each.name}": round(each.size) for each in result.structures},
-    }
+def save_result(result, path):
+    positions = np.array(list(result.landmarks.values()), np.float32)
+    np.savez_compressed(path, labels=result.labels, names=np.array(list(result.landmarks)), landmarks=positions)
 
 
 def describe_dataset(root):

@@ -20,6 +20,17 @@ def count_crossings(mesh):
             apart = ~(ends[:, :, None] == theirs[:, None]).any((1, 2))
             hit = np.flatnonzero(apart & (((p - a) * normal).sum(1) * ((q - a) * normal).sum(1) < -1e-14))
             p, q = p[hit], q[hit]
-            turns = np.array([((q - p) * np.cross(u[hit] - p, v[hit] - p)).sum(1) for u, v in ((a, b), (b, c), (c, a))])
-            crossings += int(((turns > 1e-9).all(0) | (turns < -1e-9).all(0)).sum())
+            rotations = np.array(
+                [((q - p) * np.cross(u[hit] - p, v[hit] - p)).sum(1) for u, v in ((a, b), (b, c), (c, a))]
+            )
+            crossings += int(((rotations > 1e-9).all(0) | (rotations < -1e-9).all(0)).sum())
     return crossings
+
+
+def is_watertight(mesh):
+    """Tell whether every side is used once in each direction: closed, manifold and consistently wound."""
+    starts, ends = mesh.cells.astype(np.int64).T[:2]
+    if mesh.ndim == 3:
+        here, following = mesh.cells.astype(np.int64).ravel(), np.roll(mesh.cells, -1, 1).astype(np.int64).ravel()
+        starts, ends = here * len(mesh.vertices) + following, following * len(mesh.vertices) + here
+    return len(np.unique(starts)) == len(starts) and np.array_equal(np.sort(starts), np.sort(ends))

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,14 @@ from distributed import LocalCluster
 from support.datasets import write_image
 
 import GraphSegLib as gs
+from GraphSegLib.api.workers import Workers
 from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.geometry.isosurface import isosurface
+from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.io.labels import Segment, write_labels
+from GraphSegLib.io.surfaces import write_surfaces
+from GraphSegLib.progress import silent
+from GraphSegLib.results.formats import FORMATS
 
 ROOT = Path(__file__).parents[2]
 
@@ -126,3 +134,47 @@ def test_the_library_runs_from_a_path_with_accents_and_spaces(cohort, tmp_path):
     )
     subprocess.run([sys.executable, "-m", "GraphSegLib", *words], cwd=home.parent, check=True)
     assert (home.parent / "résultat/é 肝/surface.vtp").read_bytes() == (folder / "serial/50/surface.vtp").read_bytes()
+
+
+def test_a_label_file_that_lacks_its_last_bytes_replaces_nothing(tmp_path):
+    phantom, limits = make_phantom(50, 3, 3.5), resource.getrlimit(resource.RLIMIT_FSIZE)
+    segments, scan = (
+        [Segment(1, "organ", phantom.labels.with_array(phantom.labels.array == 1))],
+        Scan.of("", phantom.image),
+    )
+    writers = {name: partial(write_labels, segments=segments, scan=scan) for name in ("a.seg.nrrd", "a.nii.gz")}
+    surface = {1: isosurface(segments[0].mask, 0.5)}
+    writers |= {name: partial(write_surfaces, meshes=surface) for name in FORMATS["surface"].values()}
+    for name, write in writers.items():
+        write(path := tmp_path / name)
+        whole = path.read_bytes()
+        for lacking in 3, 100:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) - lacking, limits[1]))
+            try:
+                with pytest.raises(gs.GraphSegError, match="could not be written"):
+                    write(path)
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            assert path.read_bytes() == whole
+
+
+def test_a_fatal_call_on_a_cluster_fails_alone():
+    calls = [("", partial(time.sleep, 0.3))] * 3 + [("", partial(os._exit, 9))] + [("", partial(time.sleep, 0.3))] * 4
+    with LocalCluster(n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
+        outcomes = dict(Workers(scheduler=cluster.scheduler_address).run(calls, silent))
+    assert isinstance(outcomes.pop(3), gs.GraphSegError)
+    assert list(outcomes.values()) == [None] * 7
+
+
+def test_no_library_prints_its_own_diagnostics(cohort, tmp_path):
+    folder, _ = cohort
+    cut = [
+        write_image(make_phantom(50, ndim, 3.5).labels, tmp_path / name) for ndim, name in ((3, "a.mha"), (2, "b.png"))
+    ]
+    for path in cut:
+        path.write_bytes(path.read_bytes()[:-60])
+    _, printed = limited(resource.RLIMIT_CORE, 0, "segment", *cut, "-m", folder / "organ.gsm", "-o", tmp_path / "out")
+    lines = [line for line in printed.splitlines() if line.strip() and "%|" not in line]
+    assert [line.strip().startswith(f"{path} could not be read") for line, path in zip(lines, cut, strict=True)] == [
+        True
+    ] * 2

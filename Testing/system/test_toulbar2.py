@@ -5,8 +5,8 @@ import pytest
 import pytoulbar2
 from support.problems import random_edges, random_problem
 
-from GraphSegLib import solvers
 from GraphSegLib.geometry.graph import chain, triangulation, unique_edges
+from GraphSegLib.solvers.choice import solve_problem
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -21,4 +21,4 @@ def test_dp_reaches_the_optimum(seed):
     for edge, ends in enumerate(problem.edges.tolist()):
         network.AddFunction(ends, problem.edge_table(edge).ravel().tolist())
     optimum = problem.energy(np.array(network.Solve()[0]))
-    assert problem.energy(solvers.solve(problem, "dp")) == pytest.approx(optimum, abs=1e-3)
+    assert problem.energy(solve_problem(problem, "dp")) == pytest.approx(optimum, abs=1e-3)

@@ -16,13 +16,15 @@ from .common import Panel, Widget, confirm, fill, label, nodeSelector, row, setI
 from .models import ModelChoice
 from .segment import openSegmentEditor
 
-SHORTCUTS = {"Next": "Alt+Right", "Previous": "Alt+Left", "Accept": "Alt+Return"}
+# Alt+Left and Alt+Right are Slicer's own, and a second shortcut on them would disable both.
+SHORTCUTS = {"Next": "Alt+PgDown", "Previous": "Alt+PgUp", "Accept": "Alt+Return"}
 
 
 class AnnotatePanel(Panel):
     def __init__(self, logic: Logic, models: ModelChoice) -> None:
         super().__init__(logic, logic.worker)
         self.models, self._guided = models, False
+        self._shownCase: CaseNodes | None = None
         self._buildCases()
         self._buildLandmarks()
         self._buildGraph()
@@ -38,7 +40,12 @@ class AnnotatePanel(Panel):
         self, text: str, tip: str, action: Callable[[], Any], reason: Callable[[], str | None] = lambda: None
     ) -> Widget:
         tip = f"{tip} ({SHORTCUTS[text]})" if text in SHORTCUTS else tip
-        return self.button(text, tip, action, lambda: self._noCase() or reason())
+
+        def inView() -> None:
+            self.annotator.show()
+            action()
+
+        return self.button(text, tip, inView, lambda: self._noCase() or reason())
 
     def _buildCases(self) -> None:
         form = self.section("Cases")
@@ -114,7 +121,9 @@ class AnnotatePanel(Panel):
     def _buildGraph(self) -> None:
         form = self.section("Graph (optional: without edges, one is learned)")
         join = self._caseButton(
-            "Join by clicking", "Click two landmarks to join or part them.", lambda: self.annotator.joiner.toggle()
+            "Join by clicking",
+            "Click two landmarks to add or remove their edge.",
+            lambda: self.annotator.joiner.toggle(),
         )
         join.checkable = True
         undo = self._caseButton(
@@ -141,8 +150,8 @@ class AnnotatePanel(Panel):
         self.edges, self.ends = table(95), (qt.QComboBox(), qt.QComboBox())
         form.addRow(self.edges)
         toggle = self._caseButton(
-            "Join or part",
-            "Add or remove this edge.",
+            "Add or remove edge",
+            "Add the edge between these two, or remove it.",
             lambda: self.annotator.toggleEdge(*(end.currentText for end in self.ends)),
         )
         form.addRow(row(*self.ends, toggle))
@@ -211,8 +220,13 @@ class AnnotatePanel(Panel):
         return str(self.points.item(self.points.currentRow(), 0).text())
 
     def update(self) -> None:
-        annotator, source = self.logic.annotator, self.segmentation.currentNode()
+        annotator = self.logic.annotator
         case = annotator.case if annotator else None
+        if case is not self._shownCase:
+            # The last case's segmentation must not be one click from this case's labels.
+            self._shownCase = case
+            self.segmentation.setCurrentNode(None)
+        source = self.segmentation.currentNode()
         states, names = (annotator.workspace.cases(), annotator.workspace.points) if annotator else ({}, [])
         placed, missing = (case.placed(), case.missing()) if case else ({}, [])
         self.folder.text = annotator.workspace.root.name if annotator else ""
@@ -233,7 +247,6 @@ class AnnotatePanel(Panel):
         self.buttons["Accept"].checked = case is not None and states.get(case.name) == "accepted"
         self.guide.text = ""
         if annotator is not None and case is not None:
-            annotator.changed, annotator.failed = self.refresh, partial(self.say, error=True)
             self.cases.selectRow(list(states).index(case.name) if case.name in states else -1)
             following = annotator.nextPoint()
             self.guide.text = f"Next: {following}" if following else "Each click adds a new landmark."
@@ -241,8 +254,12 @@ class AnnotatePanel(Panel):
                 self.guide.text = f"Join {annotator.joiner.first} to..."
             self._stopAtLastPoint(following)
 
+    def enter(self) -> None:
+        if not self._noCase():
+            self.annotator.show()
+
     def _stopAtLastPoint(self, following: str | None) -> None:
-        """Once the template is filled in, a stray click must not add a landmark to the whole set."""
+        """Once the list is filled in, a stray click must not add a landmark to the whole set."""
         if self._guided and following is None and markups.isPlacing(self.case.points):
             markups.stopPlacing()
             self.buttons["Place landmarks"].checked = False

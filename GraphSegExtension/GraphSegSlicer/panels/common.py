@@ -9,9 +9,12 @@ import qt
 import slicer
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.evaluation.pages import cell_text
+from GraphSegLib.frontend.files import cell_text, columns_of
 
+from ..annotation import Annotator
 from ..logic import Logic
+from ..scene import views
+from ..scene.nodes import Node
 from ..worker.process import Callback, Job, Worker
 
 Widget = Any
@@ -56,7 +59,7 @@ def table(height: int) -> Widget:
 
 
 def fill(widget: Widget, rows: Sequence[Mapping[str, Any]]) -> None:
-    columns = list(dict.fromkeys(column for each in rows for column in each))
+    columns = columns_of(rows)
     widget.rowCount, widget.columnCount = len(rows), len(columns)
     widget.setHorizontalHeaderLabels(columns)
     for number, each in enumerate(rows):
@@ -93,7 +96,9 @@ class Panel:
         self._shownJob: Job | None = None
         self.status, self.progress = label(), qt.QProgressBar()
         for each in dict.fromkeys(self._workers):
-            each.listeners.append(self._onWorker)
+            each.changed.connect(self._onWorker)
+        logic.events.changed.connect(self.refresh)
+        logic.events.failed.connect(lambda text: self.say(text, error=True) if self.widget.visible else None)
 
     def section(self, title: str, collapsed: bool = False) -> Widget:
         """Add a section and return its form. Beneath it stands why its buttons are disabled."""
@@ -113,6 +118,27 @@ class Panel:
         button.connect("clicked()", lambda: self.attempt(action))
         self._reasons.append((button, tip, reason, self._hints[-1]))
         return button
+
+    def chooseShownVolume(self, selector: Widget) -> None:
+        """Keep a selector and the slice views on one volume while the tab is up."""
+
+        def chosen() -> None:
+            if self.widget.visible:
+                self.showChosen(selector)
+            self.refresh()
+
+        def shown(volume: Node) -> None:
+            # A case of the dataset has its own tab, and a choice in this one outlasts a visit there.
+            if not Annotator.isCaseVolume(volume) and volume.GetClassName() in selector.nodeTypes:
+                selector.setCurrentNode(volume)
+
+        selector.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: chosen())
+        self.logic.events.volumeShown.connect(shown)
+
+    def showChosen(self, selector: Widget) -> None:
+        volume = selector.currentNode()
+        if volume is not None and volume.GetImageData() is not None and not self.logic.scene.IsBatchProcessing():
+            views.showVolume(volume)
 
     def finishLayout(self) -> None:
         self.cancelButton = self.buttons["Cancel"] = qt.QPushButton("Cancel")
@@ -165,6 +191,9 @@ class Panel:
         if job is not self._shownJob:
             self._shownJob = job
             self.refresh()
+
+    def enter(self) -> None:
+        """The tab has come up."""
 
     def update(self) -> None:
         """Show the present state in the widgets."""

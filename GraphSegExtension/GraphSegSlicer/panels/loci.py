@@ -7,8 +7,8 @@ from typing import Any
 import qt
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.io.files import visible
-from GraphSegLib.loci import editing
+from GraphSegLib.frontend.files import visible
+from GraphSegLib.frontend.templates import editing
 
 from ..logic import Logic
 from ..scene import markups, segments, views
@@ -55,8 +55,8 @@ class LociPanel(Panel):
             False,
         )
         form.addRow(row(self.segmentation, self.segment, take))
-        for selector in self.volume, self.segmentation:
-            selector.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
+        self.chooseShownVolume(self.volume)
+        self.segmentation.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
 
     def _buildEditing(self) -> None:
         form = self.section("Edit (drag a site to move it)")
@@ -80,7 +80,7 @@ class LociPanel(Panel):
             "With no name, the figure only guides.",
             lambda: self.editor.setStructure(self.figure.currentText, self.structure.text.strip()),
         )
-        form.addRow("Part of:", row(self.structure, name))
+        form.addRow("Structure:", row(self.structure, name))
         insert = self._edit(
             "Insert", "Add a site after it.", lambda: self.editor.apply(editing.insert_site, self.site.currentText)
         )
@@ -100,7 +100,7 @@ class LociPanel(Panel):
         )
         form.addRow(self.boundary)
         link = self._edit(
-            "Link by clicking", "Click two sites to link or part them.", lambda: self.editor.joiner.toggle()
+            "Link by clicking", "Click two sites to add or remove their link.", lambda: self.editor.joiner.toggle()
         )
         link.checkable = True
         undo = self.button(
@@ -193,16 +193,17 @@ class LociPanel(Panel):
             if editor
             else []
         )
-        if editor is not None:
-            editor.changed, editor.attempt = self.refresh, self.attempt
+
+    def enter(self) -> None:
+        self.showChosen(self.volume)
 
     def _new(self) -> None:
         if self._noFigure() or confirm("Discard the template that is being edited?"):
-            views.showVolume(self.volume.currentNode())
             self.logic.editTemplate(self.volume.currentNode(), views.sliceCentre(self.logic.scene))
 
     def _click(self) -> None:
         self.editor.width = self.width.value
+        views.showVolume(self.editor.volume)
         markups.startPlacing(self.editor.clicks, persistent=False)
 
     def _setParent(self) -> None:

@@ -1,13 +1,13 @@
 """The choice of model, which the tabs share."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 
 import qt
 
 import GraphSegLib as gs
 
+from ..signals import Signal
 from .common import Widget
 
 SETTING = "GraphSeg/RecentModels"
@@ -21,7 +21,7 @@ class ModelChoice:
     def __init__(self) -> None:
         self.path: str | None = None
         self.model = gs.load_model()
-        self.changed: list[Callable[[], None]] = []
+        self.changed = Signal[[]]()
         self.combo: Widget = qt.QComboBox()
         self.combo.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)
         self._recent = [path for path in json.loads(qt.QSettings().value(SETTING) or "[]") if Path(path).is_file()]
@@ -44,8 +44,7 @@ class ModelChoice:
                 qt.QSettings().setValue(SETTING, json.dumps(self._recent))
         finally:
             self._list()
-        for listener in self.changed:
-            listener()
+        self.changed.emit()
 
     def useListed(self, index: int) -> None:
         self.use(self._recent[index - 1] if index else None)

@@ -8,9 +8,7 @@ import qt
 import slicer
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.evaluation.measurements import MEASUREMENTS
-from GraphSegLib.io.files import IMAGE_SUFFIX, visible
-from GraphSegLib.solvers import SOLVERS
+from GraphSegLib.frontend.files import IMAGE_SUFFIX, MEASUREMENTS, SOLVERS, describe_change, visible
 
 from ..correction import EDITED
 from ..logic import Logic
@@ -19,6 +17,8 @@ from ..scene.nodes import Node
 from ..scene.results import ResultNodes
 from .common import Panel, confirm, fill, label, nodeSelector, row, table
 from .models import ModelChoice
+
+WARNING = "color: #b35900; font-weight: bold"
 
 
 def openSegmentEditor(segmentation: Node, volume: Node) -> None:
@@ -57,6 +57,8 @@ class SegmentPanel(Panel):
         self.byCost = qt.QCheckBox("Colour the surface by doubt (red: look here)")
         form.addRow(self.measurements)
         form.addRow(self.remark)
+        self.change = label()
+        form.addRow(self.change)
         form.addRow("Curve levels:", self.levels)
         form.addRow(self.byCost)
         form.addRow(
@@ -74,7 +76,12 @@ class SegmentPanel(Panel):
             "Place pins", "Click on the true border; click here again to stop.", self._togglePins, self._noResult
         )
         self.pinButton.checkable = True
-        undo = self.button("Undo", "Take back the last change of pins.", self._undo, self._cannotUndo)
+        undo = self.button(
+            "Undo",
+            "Take back the last change of pins, or else the last click on Segment.",
+            self._undo,
+            self._cannotUndo,
+        )
         form.addRow(
             row(
                 self.pinButton,
@@ -85,11 +92,12 @@ class SegmentPanel(Panel):
 
         self._buildMore()
 
-        self.volume.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
+        self.chooseShownVolume(self.volume)
+        logic.events.pinsMoved.connect(lambda result: self.attempt(lambda: self._refit(result)))
         models.combo.connect("activated(int)", lambda index: self.attempt(lambda: models.useListed(index)))
         self.levels.connect("editingFinished()", lambda: self.attempt(self._setLevels))
         self.byCost.connect("toggled(bool)", lambda checked: self.refresh())
-        models.changed.append(self.refresh)
+        models.changed.connect(self.refresh)
         self.finishLayout()
 
     def _buildMore(self) -> None:
@@ -121,12 +129,7 @@ class SegmentPanel(Panel):
         )
 
     def _pair(self) -> None:
-        def tell(value: Any) -> None:
-            self.say(" ".join(f"{each['structure']}: {each['change_percent']:+.1f}%." for each in value[1]))
-
-        self.logic.segmentPair(
-            self.volume.currentNode(), self.later.currentNode(), self.models.path, self.whenDone(tell)
-        )
+        self.logic.segmentPair(self.volume.currentNode(), self.later.currentNode(), self.models.path, self.whenDone())
 
     def _batch(self) -> None:
         def tell(rows: list[dict[str, Any]]) -> None:
@@ -163,11 +166,14 @@ class SegmentPanel(Panel):
             None if self._current().segmentation else "This result has points only, no segment."
         )
 
+    def _hasPinHistory(self) -> bool:
+        return len(self._current().get("pinHistory")) > 1
+
     def _cannotUndo(self) -> str | None:
         return (
             self._noResult()
             or self.busy()
-            or (None if len(self._current().get("pinHistory")) > 1 else "No pin to undo yet.")
+            or (None if self._hasPinHistory() or self.logic.earlierResult(self._current()) else "No pin to undo yet.")
         )
 
     def update(self) -> None:
@@ -178,12 +184,19 @@ class SegmentPanel(Panel):
         # One column a structure reads better in a narrow panel.
         keys = [key for key in (rows[0] if rows else ()) if key not in ("Structure", "Note")]
         fill(self.measurements, [{"": key, **{each["Structure"]: each[key] for each in rows}} for key in keys])
-        self.remark.text = rows[0]["Note"] if rows else ""
-        self.remark.styleSheet = "color: #b35900; font-weight: bold" if result and result.notes else ""
+        self.remark.text = rows[0]["Note"] if rows else " ".join(result.notes if result else [])
+        change = result.change() if result else []
+        self.change.text = " ".join([*map(describe_change, change), *{row["note"] for row in change}]).strip()
+        self.change.styleSheet = WARNING if any(row["status"] != "ok" or row["partial"] for row in change) else ""
+        self.change.visible = bool(change)
+        self.remark.styleSheet = WARNING if result and result.notes else ""
         self.pinButton.checked = result is not None and markups.isPlacing(result.one("pins"))
         if result is not None:
             result.colorByCost(self.byCost.checked)
-            self.logic.correction(result).pinsMoved = lambda: self.attempt(lambda: self._refit(result))
+            self.logic.correction(result)
+
+    def enter(self) -> None:
+        self.showChosen(self.volume)
 
     def _chosenLevels(self) -> int | list[float]:
         words = self.levels.text.replace(", ", " ").replace(";", " ").split()
@@ -224,10 +237,13 @@ class SegmentPanel(Panel):
 
     def _togglePins(self) -> None:
         pins = self._current().pins
+        self.showChosen(self.volume)
         markups.stopPlacing() if markups.isPlacing(pins) else markups.startPlacing(pins)
 
     def _mayRefit(self, result: ResultNodes) -> bool:
-        return not self.logic.correction(result).isEdited() or confirm(f"{EDITED} Refit anyway?")
+        return not self.logic.correction(result).isEdited() or confirm(
+            f"{EDITED} A copy of them stays in the scene. Go on?"
+        )
 
     def _refit(self, result: ResultNodes) -> None:
         if self._mayRefit(result):
@@ -236,8 +252,12 @@ class SegmentPanel(Panel):
             self.logic.correction(result).restorePins()
 
     def _undo(self) -> None:
-        if self._mayRefit(result := self._current()):
+        if not self._mayRefit(result := self._current()):
+            return
+        if self._hasPinHistory():
             self.logic.undoPins(result, discardEdits=True, callback=self.whenDone())
+        else:
+            self.logic.undoSegment(result)
 
     def _edit(self) -> None:
         openSegmentEditor(self._current().segmentation, self._current().volume)

@@ -4,7 +4,8 @@ import qt
 import slicer
 
 from ..logic import Logic
-from ..scene.nodes import Observers, nodesOfClass
+from ..scene.focus import focusOnShown, shownVolume
+from ..scene.nodes import Observers
 from .annotate import AnnotatePanel
 from .loci import LociPanel
 from .models import ModelChoice
@@ -38,23 +39,22 @@ class Tabs:
             panel.refresh()
 
     def _onTab(self, index: int) -> None:
+        list(self._panels.values())[index].enter()
         self.refresh()
-        if index == 2:
-            self.train.enter()
 
     def _resume(self) -> None:
         self.annotate.attempt(self.logic.resumeDataset)
-        if results := self.logic.results():
-            self.segment.volume.setCurrentNode(results[-1].volume)
-        for result in results:
+        for result in (results := self.logic.results()):
             self.logic.correction(result)
+        if results and shownVolume(self.logic.scene) not in [each.volume for each in results]:
+            self.segment.volume.setCurrentNode(results[-1].volume)
+        focusOnShown(self.logic.scene)
         self.refresh()
 
     def enter(self) -> None:
         """Preselect the volume that the user is looking at, and warm the worker up while they get ready."""
-        shown = [node.GetBackgroundVolumeID() for node in nodesOfClass(self.logic.scene, "vtkMRMLSliceCompositeNode")]
-        if any(shown):
-            self.segment.volume.setCurrentNodeID(next(filter(None, shown)))
+        if (shown := shownVolume(self.logic.scene)) is not None:
+            self.logic.events.volumeShown.emit(shown)
         self.segment.attempt(self.logic.worker.start)
         self.refresh()
 

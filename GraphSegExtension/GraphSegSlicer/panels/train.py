@@ -7,7 +7,7 @@ from typing import Any
 import qt
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.fitting.examples import VARIANTS
+from GraphSegLib.frontend.files import APPEARANCES, VARIANTS
 
 from ..logic import Logic
 from .common import Panel, fill, label, nodeSelector, row, setItems, table
@@ -71,7 +71,7 @@ class TrainPanel(Panel):
             qt.QDoubleSpinBox(),
             qt.QSpinBox(),
         )
-        self.appearance.addItems(["learned", "profiles"])
+        self.appearance.addItems(list(APPEARANCES))
         self.calibration.addItems(list(CALIBRATION))
         self.effort.setRange(0.02, 10)
         self.folds.setRange(2, 100)
@@ -101,9 +101,10 @@ class TrainPanel(Panel):
         )
         form.addRow(row(self.volume, self.landmark, costs))
 
+        self.appearance.connect("currentIndexChanged(int)", lambda index: self.refresh())
         self.labels.connect("activated(int)", lambda index: self.attempt(self._check))
         self.volume.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
-        models.changed.append(self._onModel)
+        models.changed.connect(self._onModel)
         self._onModel()
         self.finishLayout()
 
@@ -127,7 +128,9 @@ class TrainPanel(Panel):
     def _onModel(self) -> None:
         self.modelName.text = self.models.name
         self.landmark.clear()
-        self.landmark.addItems([name for part in self.models.model.anatomy.parts for name in part.point_names])
+        self.landmark.addItems(
+            [name for shape in self.models.model.method.mean_shapes() for name in shape.landmark_names]
+        )
 
     def update(self) -> None:
         dataset = self.dataset
@@ -138,9 +141,11 @@ class TrainPanel(Panel):
         others = [
             name
             for name in folders
-            if name not in ("images", "labels", "landmarks") and not name.startswith((".", "crossval"))
+            if name not in ("images", "labels", "landmarks", "imagesTr", "labelsTr", "imagesTs")
+            and not name.startswith((".", "crossval"))
         ]
         setItems(self.labels, ["labels", *others])
+        self.effort.enabled = self.appearance.currentText == "learned"
         self.scores.visible = self.scores.rowCount > 0
 
     def enter(self) -> None:
@@ -176,11 +181,15 @@ class TrainPanel(Panel):
         chosen = [value for k, value in enumerate(values) if self.structures.item(k).checkState() == qt.Qt.Checked]
         if values and not chosen:
             raise GraphSegError("Tick at least one structure.")
-        settings = {"appearance": self.appearance.currentText, "calibrated": CALIBRATION[self.calibration.currentText]}
+        settings: dict[str, Any] = {
+            "appearance": self.appearance.currentText,
+            "calibrated": CALIBRATION[self.calibration.currentText],
+        }
+        if self.appearance.currentText == "learned":
+            settings["effort"] = self.effort.value
         return {
             "labels": self._labelFolder(),
             "label": chosen,
-            "effort": self.effort.value,
             "variants": [name for name, box in self.variants.items() if box.checked],
             **settings,
         }

@@ -1,15 +1,13 @@
 """The nodes of the case that is being annotated."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from GraphSegLib.correspondence.from_curves import Drawing
-from GraphSegLib.geometry.image import Array
-from GraphSegLib.geometry.scan import Scan
-from GraphSegLib.io.labels import Segment
-from GraphSegLib.structure import structure_color
+from GraphSegLib.frontend.files import Segment
+from GraphSegLib.frontend.geometry import Array, Drawing, Scan
 
 from . import markups, models, segments, views
 from .nodes import Node, Record, addNode
@@ -32,16 +30,17 @@ class CaseNodes:
         (self.edges,) = record.ensure("edges", "vtkMRMLModelNode", [f"{name} graph"])
         (self.segmentation,) = record.ensure("segmentation", "vtkMRMLSegmentationNode", [f"{name} labels"])
         self.points.GetDisplayNode().SetGlyphScale(2.0)
-        segments.setReferenceGrid(self.segmentation, self.grid)
+        segments.setReference(self.segmentation, self.volume, self.grid)
         self.segmentation.GetDisplayNode().SetOpacity2DFill(0.25)
-        for number, segment in enumerate(found):
-            mask = scan.in_space(segment.mask)
-            self.setSegment(segment.value, segment.name or str(segment.value), structure_color(number), mask)
+        for segment in found:
+            self.setSegment(replace(segment, mask=scan.in_space(segment.mask)))
         views.showVolume(self.volume)
         views.lookAt(record.scene, self.grid.corners)
 
-    def setSegment(self, label: int, name: str, color: tuple[float, ...], mask: Any) -> None:
-        segments.setSegment(self.segmentation, label, name, color, segments.onGrid(mask, self.grid), self.grid)
+    def setSegment(self, segment: Segment) -> None:
+        segments.setSegment(
+            self.segmentation, replace(segment, mask=segments.onGrid(segment.mask, self.grid)), self.grid
+        )
 
     @property
     def curves(self) -> list[Node]:
@@ -58,7 +57,7 @@ class CaseNodes:
         return node
 
     def names(self) -> list[str]:
-        """Return the template name of each control point; it is empty for a point that was just added."""
+        """Return the landmark name of each control point; it is empty for a point that was just added."""
         return [self.points.GetNthControlPointDescription(k) for k in range(self.points.GetNumberOfControlPoints())]
 
     def placed(self) -> dict[str, Array]:
@@ -81,9 +80,9 @@ class CaseNodes:
             self.placed(), {name: curve for name, curve in curves.items() if len(curve.points) > 1 + curve.closed}
         )
 
-    def showPoints(self, template: Sequence[str], placed: Any, missing: Sequence[str]) -> None:
-        markups.setPoints(self.points, [(name, placed.get(name)) for name in template])
-        for index, name in enumerate(template):
+    def showPoints(self, names: Sequence[str], placed: Any, missing: Sequence[str]) -> None:
+        markups.setPoints(self.points, [(name, placed.get(name)) for name in names])
+        for index, name in enumerate(names):
             if name in missing and name not in placed:
                 self.points.SetNthControlPointPositionMissing(index)
 

@@ -6,22 +6,24 @@ from typing import Any
 import numpy as np
 import slicer
 
-from GraphSegLib.correspondence.from_curves import Curve
-from GraphSegLib.geometry.image import Array
+from GraphSegLib.frontend.geometry import Array, Curve
 
 from .nodes import Node, Observers, Record, flipped
 
 
-def position(node: Node, index: int) -> Array | None:
-    """Return the control point's LPS position in the world, or None if it is not placed."""
+def position(node: Node, index: int, inWorld: bool = True) -> Array | None:
+    """Return the control point's LPS position, in the world or in the node's own space; None if it is not placed."""
     if node.GetNthControlPointPositionStatus(index) != node.PositionDefined:
         return None
-    node.GetNthControlPointPositionWorld(index, point := [0.0, 0.0, 0.0])
+    read = node.GetNthControlPointPositionWorld if inWorld else node.GetNthControlPointPosition
+    read(index, point := [0.0, 0.0, 0.0])
     return flipped(point)
 
 
-def readPoints(node: Node) -> list[tuple[str, Array]]:
-    found = ((node.GetNthControlPointLabel(k), position(node, k)) for k in range(node.GetNumberOfControlPoints()))
+def readPoints(node: Node, inWorld: bool = True) -> list[tuple[str, Array]]:
+    found = (
+        (node.GetNthControlPointLabel(k), position(node, k, inWorld)) for k in range(node.GetNumberOfControlPoints())
+    )
     return [(label, at) for label, at in found if at is not None]
 
 
@@ -37,8 +39,14 @@ def setPoints(node: Node, points: list[tuple[str, Any]]) -> None:
                 node.UnsetNthControlPointPosition(index)
 
 
-def readCurve(node: Node) -> Curve:
-    return Curve(np.reshape([at for _, at in readPoints(node)], (-1, 3)), bool(node.GetCurveClosed()))
+def readCurve(node: Node, inWorld: bool = True) -> Curve:
+    """Return the curve as it is drawn. One of a type that no file can name becomes the points along it."""
+    kind, closed = node.GetCurveTypeAsString(node.GetCurveType()), bool(node.GetCurveClosed())
+    points = np.reshape([at for _, at in readPoints(node, inWorld)], (-1, 3))
+    if kind in ("linear", "spline") or len(points) < 3:
+        return Curve(points, closed, kind == "spline")
+    along = flipped(slicer.util.arrayFromMarkupsCurvePoints(node, inWorld))
+    return Curve(along[:-1] if closed else along, closed)
 
 
 def setCurves(record: Record, curves: Mapping[str, Curve], editable: bool) -> None:
@@ -50,9 +58,8 @@ def setCurves(record: Record, curves: Mapping[str, Curve], editable: bool) -> No
         chosen = {name: curve for name, curve in curves.items() if curve.closed == closed}
         for node, (name, curve) in zip(record.ensure(role, className, list(chosen)), chosen.items(), strict=True):
             node.SetName(name)
-            # Splines overshoot between close points.
-            node.SetCurveTypeToLinear()
-            node.SetNumberOfPointsPerInterpolatingSegment(1)
+            node.SetCurveTypeToCardinalSpline() if curve.spline else node.SetCurveTypeToLinear()
+            node.SetNumberOfPointsPerInterpolatingSegment(10 if curve.spline or editable else 1)
             node.SetLocked(not editable)
             node.GetDisplayNode().SetPropertiesLabelVisibility(False)
             node.GetDisplayNode().SetGlyphScale(1.5 if editable else 0.7)
@@ -97,6 +104,13 @@ def startPlacing(node: Node, persistent: bool = True) -> None:
 
 def stopPlacing() -> None:
     slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
+
+
+def stopPlacingOn(node: Node) -> None:
+    """Keep further clicks from adding points to the node."""
+    if (selection := slicer.app.applicationLogic().GetSelectionNode()).GetActivePlaceNodeID() == node.GetID():
+        stopPlacing()
+        selection.SetActivePlaceNodeID(None)
 
 
 def isPlacing(node: Node | None) -> bool:

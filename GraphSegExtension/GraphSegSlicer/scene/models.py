@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
-from GraphSegLib.geometry.image import Array
-from GraphSegLib.geometry.isosurface import to_polydata
-from GraphSegLib.geometry.mesh import Mesh
+from GraphSegLib.frontend.geometry import Array, Mesh, to_polydata
 
 from .nodes import Node, flipped
 

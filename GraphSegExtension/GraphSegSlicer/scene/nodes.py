@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import slicer
 
-from GraphSegLib.geometry.image import Array
+from GraphSegLib.frontend.geometry import Array
 
 Node = Any
 
@@ -19,11 +20,17 @@ def flipped(points: Any) -> Array:
 
 
 def addNode(scene: Any, className: str, name: str) -> Node:
+    selection = slicer.app.applicationLogic().GetSelectionNode()
+    placing = selection.GetActivePlaceNodeClassName(), selection.GetActivePlaceNodeID()
     node = scene.AddNewNodeByClass(
         className, scene.GetUniqueNameByString(name) if scene.GetFirstNodeByName(name) else name
     )
     if node.IsA("vtkMRMLDisplayableNode"):
         node.CreateDefaultDisplayNodes()
+    # A new markups node takes over place mode, and with it the user's next click.
+    if node.IsA("vtkMRMLMarkupsNode"):
+        selection.SetReferenceActivePlaceNodeClassName(placing[0])
+        selection.SetActivePlaceNodeID(placing[1])
     return node
 
 
@@ -68,9 +75,9 @@ class Record:
         return node
 
     @staticmethod
-    def findNodes(scene: Any, kind: str) -> list[Node]:
+    def findNodes(scene: Any, *kinds: str) -> list[Node]:
         return [
-            node for node in nodesOfClass(scene, "vtkMRMLScriptedModuleNode") if node.GetAttribute("GraphSeg") == kind
+            node for node in nodesOfClass(scene, "vtkMRMLScriptedModuleNode") if node.GetAttribute("GraphSeg") in kinds
         ]
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -88,6 +95,15 @@ class Record:
             self.node.GetNthNodeReference(role, number) for number in range(self.node.GetNumberOfNodeReferences(role))
         )
         return [node for node in found if node is not None]
+
+    def owned(self) -> list[Node]:
+        """Return the nodes that show the record's content in the views."""
+        roles = (self.node.GetNthNodeReferenceRole(k) for k in range(self.node.GetNumberOfNodeReferenceRoles()))
+        nodes = (
+            node for role in roles if role != "volume" and not role.startswith("edits") for node in self.many(role)
+        )
+        shown = (node for node in nodes if node.IsA("vtkMRMLDisplayableNode") and node.GetDisplayNode() is not None)
+        return [node for node in shown if not node.IsA("vtkMRMLTransformNode")]
 
     def ensure(self, role: str, className: str, names: list[str]) -> list[Node]:
         """Return one node for each name, reusing those that the role has and removing the rest."""

@@ -1,19 +1,21 @@
 """The nodes of one segmentation result."""
 
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.geometry.image import Array, Grid
-from GraphSegLib.io.files import write_table
-from GraphSegLib.io.labels import pack_layers, write_segmentation
-from GraphSegLib.io.surfaces import write_surfaces
+from GraphSegLib.frontend.files import Segment, change_rows, write_labels, write_surfaces, write_table
+from GraphSegLib.frontend.findings import Findings
+from GraphSegLib.frontend.geometry import Array, Grid, Scan
 
-from ..worker.messages import Findings
 from . import markups, models, segments, tables, views
-from .nodes import Node, Record
+from .following import FollowingRecord
+from .nodes import Node, Record, addNode, removeNode
+from .volumes import linearToWorld
 
 KIND = "result"
 COLUMNS = {
@@ -25,8 +27,8 @@ COLUMNS = {
 }
 
 
-class ResultNodes(Record):
-    """`segmentation`, `surfaces`, `curves`, `table`, `landmarks` and `pins` of a result, all in world coordinates."""
+class ResultNodes(FollowingRecord):
+    """`segmentation`, `surfaces`, `curves`, `table`, `landmarks` and `pins` of a result."""
 
     @classmethod
     def create(cls, volume: Node, model: str | None, solver: str | None, levels: Any) -> "ResultNodes":
@@ -34,16 +36,18 @@ class ResultNodes(Record):
         nodes.node.SetNodeReferenceID("volume", volume.GetID())
         for key, value in ("model", model), ("solver", solver), ("levels", levels), ("pinHistory", [[]]):
             nodes.set(key, value)
+        nodes.follow()
         return nodes
 
-    volume = property(lambda self: self.one("volume"))
     segmentation = property(lambda self: self.one("segmentation"))
     surfaces = property(lambda self: self.many("surfaces"))
     curves = property(lambda self: self.many("curves") + self.many("openCurves"))
     table = property(lambda self: self.one("table"))
     landmarks = property(lambda self: self.one("landmarks"), doc="The model's named points, if it has any.")
     measurements = property(lambda self: self.get("measurements", []), doc="As in report.json.")
-    notes = property(lambda self: self.get("notes", []), doc="Reasons to look twice.")
+    notes = property(
+        lambda self: [*filter(None, [self.mismatch]), *self.get("notes", [])], doc="Reasons to look twice."
+    )
     edited = property(
         lambda self: self.get("edited", False), doc="Whether the segments were changed since the last fit."
     )
@@ -68,11 +72,13 @@ class ResultNodes(Record):
         name, grid = self.volume.GetName(), findings.grid
         if findings.outlines and self.segmentation is None:
             (node,) = self.ensure("segmentation", "vtkMRMLSegmentationNode", [f"{name} segmentation"])
-            segments.setReferenceGrid(node, grid)
+            segments.setReference(node, self.volume, grid)
             node.GetDisplayNode().SetOpacity2DFill(0.25)
         for outline in findings.outlines:
             if outline.mask is not None:
-                segments.setSegment(self.segmentation, outline.label, outline.name, outline.color, outline.mask, grid)
+                segments.setSegment(
+                    self.segmentation, Segment(outline.label, outline.name, outline.mask, outline.color), grid
+                )
 
         solid = [outline for outline in findings.outlines if outline.surface is not None]
         colors = {
@@ -96,8 +102,37 @@ class ResultNodes(Record):
             self.set("notes", findings.notes)
             self.set("counts", findings.counts)
         self.set("grid", [grid.shape, grid.affine.tolist()])
+        if self.segmentation is not None and not self.edited:
+            segments.setFlagged(self.segmentation, bool(self.notes))
+        self.showTables()
+
+    def showTables(self) -> None:
         if self.segmentation is not None:
-            tables.setRows(self.ensure("table", "vtkMRMLTableNode", [f"{name} measurements"])[0], self.rows())
+            (table,) = self.ensure("table", "vtkMRMLTableNode", [f"{self.volume.GetName()} measurements"])
+            tables.setRows(table, self.rows())
+        if (table := self.one("change")) is not None:
+            tables.setRows(table, self.change())
+
+    def pairWith(self, later: "ResultNodes") -> None:
+        """Keep a table of the change to a later result, which follows both."""
+        table = addNode(self.scene, "vtkMRMLTableNode", "Change")
+        for each, (role, node) in product(
+            (self, later), {"earlier": self.node, "later": later.node, "change": table}.items()
+        ):
+            each.node.SetNodeReferenceID(role, node.GetID())
+        self.showTables()
+
+    def change(self) -> list[dict[str, Any]]:
+        """Return the change between the pair that this result is one of, as both are now; nothing if there is none."""
+        pair = [ResultNodes(node) for role in ("earlier", "later") if (node := self.one(role)) is not None]
+        if len(pair) < 2 or any(each.volume is None for each in pair):
+            return []
+        return change_rows(*({"notes": each.notes, "structures": each.measurements} for each in pair))
+
+    def remove(self) -> None:
+        for node in *self.owned(), *(each for role in ("table", "bend", "follower") for each in self.many(role)):
+            removeNode(node)
+        self.scene.RemoveNode(self.node)
 
     def jumpTo(self, findings: Findings) -> None:
         places: list[Array] = [*findings.points.values(), *(curve.points for curve in findings.curves.values())]
@@ -112,7 +147,7 @@ class ResultNodes(Record):
 
     def export(self, folder: Path, overwrite: bool = False) -> list[Path]:
         """Write the mask, the surface and the table as they are now; return their paths."""
-        found = segments.readSegments(self.segmentation) if self.segmentation is not None else []
+        found = segments.readSegments(self.segmentation, inWorld=False) if self.segmentation is not None else []
         if not found:
             raise GraphSegError("This result has no segment to export.")
         paths = [
@@ -122,11 +157,15 @@ class ResultNodes(Record):
         ]
         if not overwrite and (existing := [path for path in paths if path.exists()]):
             raise GraphSegError(f"{existing[0]} exists; choose another folder.")
-        shape, affine = self.get("grid")
-        grid = Grid(tuple(shape), np.array(affine))
-        layers, headers = pack_layers(found, grid)
-        write_segmentation(paths[0], layers, grid, headers)
+        # A non-linear transform cannot be kept on a grid, so the files then stay in the frame of the fit.
+        toWorld = linearToWorld(self.segmentation.GetParentTransformNode())
+        toWorld, (shape, affine) = np.eye(4) if toWorld is None else toWorld, self.get("grid")
+        scan = Scan.blank(Grid(tuple(shape), toWorld @ affine))
+        moved = [replace(each, mask=scan.from_space(each.mask.moved(toWorld))) for each in found]
+        write_labels(paths[0], moved, scan, self.notes)
         write_table(paths[1], self.rows())
         if self.surfaces:
-            write_surfaces(paths[2], dict(enumerate(map(models.readSurface, self.surfaces), 1)))
+            write_surfaces(
+                paths[2], {k: models.readSurface(node).moved(toWorld) for k, node in enumerate(self.surfaces, 1)}
+            )
         return paths

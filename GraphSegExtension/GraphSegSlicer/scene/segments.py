@@ -9,11 +9,12 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import reference as vtkReference
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
-from GraphSegLib.geometry import masks
-from GraphSegLib.geometry.image import Grid, Image
+from GraphSegLib import GraphSegError
+from GraphSegLib.frontend.files import Segment, structure_color
+from GraphSegLib.frontend.geometry import Grid, Image, Scan, masks
 
-from .nodes import Node
-from .volumes import toAffine, toMatrix
+from .nodes import Node, Record
+from .volumes import describeVolume, toAffine, toMatrix
 
 TERMINOLOGY = "Segmentation category and type - 3D Slicer General Anatomy list"
 LABEL_TAG = "GraphSeg.Label"
@@ -41,7 +42,9 @@ def _oriented(grid: Grid, reference: Grid) -> Any:
     return data
 
 
-def setReferenceGrid(node: Node, grid: Grid) -> None:
+def setReference(node: Node, volume: Node, grid: Grid) -> None:
+    """Say which volume the segmentation is drawn on, and on which grid."""
+    node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume.GetID())
     converter = slicer.vtkSegmentationConverter
     geometry = converter.SerializeImageGeometry(_oriented(grid, grid))
     node.GetSegmentation().SetConversionParameter(converter.GetReferenceImageGeometryParameterName(), geometry)
@@ -68,33 +71,43 @@ def labelOf(segment: Any) -> int | None:
     return int(str(value)) if segment.GetTag(LABEL_TAG, value) else None
 
 
-def setSegment(node: Node, label: int, name: str, color: tuple[float, ...], mask: Image, reference: Grid) -> Any:
-    """Set the voxels of the segment with this label, adding it if need be. `mask` is a window on `reference`."""
-    data = _oriented(mask.grid, reference)
-    data.GetPointData().SetScalars(numpy_to_vtk(np.ascontiguousarray(mask.array).view(np.uint8).ravel(), deep=True))
+def setSegment(node: Node, given: Segment, reference: Grid) -> None:
+    """Set the voxels of the segment with this value, adding it if need be. Its mask is a window on `reference`."""
+    data, voxels = _oriented(given.mask.grid, reference), np.ascontiguousarray(given.mask.array).view(np.uint8)
+    data.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
     segmentation = node.GetSegmentation()
-    segment = next((each for each in segmentsOf(node) if labelOf(each) == label), None)
-    if segment is not None:
+    if (segment := next((each for each in segmentsOf(node) if labelOf(each) == given.value), None)) is not None:
         identifier = segmentation.GetSegmentIdBySegment(segment)
         segmentation.SeparateSegmentLabelmap(identifier)
         segment.SetLabelValue(1)
         segment.GetRepresentation("Binary labelmap").ShallowCopy(data)
-        return segment
+        # Only this event makes the slice views draw the new voxels.
+        segmentation.InvokeEvent(slicer.vtkSegmentation.RepresentationModified, identifier)
+        return
     segment = slicer.vtkSegment()
-    segment.SetName(name)
-    segment.SetColor(color)
-    segment.SetTag(LABEL_TAG, str(label))
-    _applyTerminology(segment)
+    segment.SetName(given.name or str(given.value))
+    segment.SetColor(given.color or structure_color(segmentation.GetNumberOfSegments()))
+    segment.SetTag(LABEL_TAG, str(given.value))
+    segment.SetTag(segment.GetTerminologyEntryTagName(), given.terminology) if given.terminology else _applyTerminology(
+        segment
+    )
     segment.AddRepresentation("Binary labelmap", data)
     segmentation.AddSegment(segment)
-    return segment
 
 
-def readMask(node: Node, segment: Any) -> Image | None:
-    """Return the segment's voxels as they lie in the world, cropped; None if it is empty."""
+def setFlagged(node: Node, flagged: bool) -> None:
+    """Raise Slicer's flag beside every segment, or lower it."""
+    logic = slicer.vtkSlicerSegmentationsModuleLogic
+    for segment in segmentsOf(node):
+        if flagged != (logic.GetSegmentStatus(segment) == logic.Flagged):
+            logic.SetSegmentStatus(segment, logic.Flagged if flagged else logic.NotStarted)
+
+
+def readMask(node: Node, segment: Any, inWorld: bool) -> Image | None:
+    """Return the segment's voxels cropped, in the world or in the node's own space; None if it is empty."""
     data, identifier = slicer.vtkOrientedImageData(), node.GetSegmentation().GetSegmentIdBySegment(segment)
     node.CreateBinaryLabelmapRepresentation()
-    slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentBinaryLabelmapRepresentation(node, identifier, data, True)
+    slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentBinaryLabelmapRepresentation(node, identifier, data, inWorld)
     if data.IsEmpty() or data.GetPointData().GetScalars() is None:
         return None
     # This is the whole layer, which segments share after Segment Editor made them or a scene was saved.
@@ -107,8 +120,8 @@ def readMask(node: Node, segment: Any) -> Image | None:
     return mask.crop(masks.bounding_box(array)) if array.any() else None
 
 
-def readSegments(node: Node) -> list[tuple[str, int, tuple[float, float, float], Image]]:
-    """Return the name, label, colour and mask of each segment that is not empty. New segments get the next labels."""
+def readSegments(node: Node, inWorld: bool = True) -> list[Segment]:
+    """Return each segment that is not empty. New segments get the next label values."""
     found, segments = [], segmentsOf(node)
     taken: set[int] = set()
     for segment in segments:
@@ -116,8 +129,9 @@ def readSegments(node: Node) -> list[tuple[str, int, tuple[float, float, float],
             label = max(labelOf(each) or 0 for each in segments) + 1
             segment.SetTag(LABEL_TAG, str(label))
         taken.add(label)
-        if (mask := readMask(node, segment)) is not None:
-            found.append((segment.GetName(), label, segment.GetColor(), mask))
+        if (mask := readMask(node, segment, inWorld)) is not None:
+            segment.GetTag(segment.GetTerminologyEntryTagName(), terminology := vtkReference(""))
+            found.append(Segment(label, segment.GetName(), mask, segment.GetColor(), str(terminology)))
     return found
 
 
@@ -133,3 +147,30 @@ def onGrid(mask: Image, grid: Grid) -> Image:
     """Return the mask as a window on `grid`."""
     box, inside = masks.on_grid(mask, grid)
     return Image(inside, grid.window(box).affine)
+
+
+def _sourceVolume(node: Node) -> Node | None:
+    results = map(Record, Record.findNodes(node.GetScene(), "result"))
+    volume = next((each.one("volume") for each in results if each.one("segmentation") is node), None)
+    return volume or node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+
+
+def isDrawnOn(node: Node, scan: Scan) -> bool:
+    """Tell whether a segmentation can be the scan's: by its volume's voxels, or without one, by its grid."""
+    grid = scan.in_space(scan.image).grid
+    if (volume := _sourceVolume(node)) is not None and volume.IsA("vtkMRMLScalarVolumeNode"):
+        source = describeVolume(volume).scan()
+        corners = source.in_space(source.image).grid.bounds
+        return source.digest == scan.digest and np.allclose(corners, grid.bounds, atol=grid.spacing.min() / 2)
+    for each in readSegments(node)[:1]:
+        # The steps along the axes on which the scan has more than one voxel.
+        places = grid.to_index(each.mask.grid.to_world(np.vstack([np.zeros(3), np.eye(3)[np.array(grid.shape) > 1]])))
+        return bool(np.allclose(places, np.rint(places), atol=0.02))
+    return True
+
+
+def namedSegment(node: Node, name: str, scan: Scan, anyImage: bool = False) -> Segment | None:
+    """Return a segment for use on `scan`; unless `anyImage` will do, refuse one that was drawn on another."""
+    if not anyImage and not isDrawnOn(node, scan):
+        raise GraphSegError(f"{node.GetName()!r} belongs to another image, or to this one in another place.")
+    return next((each for each in readSegments(node) if each.name == name), None)

@@ -6,13 +6,15 @@ from typing import Any
 import slicer
 from vtkmodules.vtkCommonCore import vtkDoubleArray, vtkStringArray
 
+from GraphSegLib.frontend.files import columns_of
+
 from .nodes import Node, addNode
 
 
 def setRows(node: Node, rows: Sequence[Mapping[str, Any]]) -> None:
     with slicer.util.NodeModify(node):
         node.RemoveAllColumns()
-        for name in dict.fromkeys(name for row in rows for name in row):
+        for name in columns_of(rows):
             numeric = all(isinstance(row.get(name, 0.0), float) for row in rows)
             column: Any = vtkDoubleArray() if numeric else vtkStringArray()
             column.SetName(name)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from GraphSegLib.geometry.image import Array
+from GraphSegLib.frontend.geometry import Array
 
 from .nodes import Node, flipped, nodesOfClass
 

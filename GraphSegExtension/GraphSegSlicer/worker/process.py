@@ -12,12 +12,16 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import GraphSegLib
 from GraphSegLib import GraphSegError
 
+from ..signals import Signal
 from . import mailbox
+
+if TYPE_CHECKING:
+    from .requests import Reply, Request
 
 Later = Callable[[int, Callable[[], None]], None]
 """Calls a function from the event loop after so many milliseconds."""
@@ -30,8 +34,7 @@ POLL_MS = 15
 class Job:
     """One piece of work. When it is `done`, it has a `value`, or an `error` sentence, or was `cancelled`."""
 
-    name: str
-    arguments: Callable[[], dict[str, Any]]
+    request: Callable[[], "Request[Any]"]
     finish: Callable[[Any], Any]
     callback: Callback | None
     fraction: float = 0.0
@@ -60,7 +63,7 @@ class Worker:
         self.folder = Path()
         self.scanKey: object = None
         """Identifies the scan that the process holds."""
-        self.listeners: list[Callable[[], None]] = []
+        self.changed = Signal[[]]()
 
     @property
     def job(self) -> Job | None:
@@ -97,20 +100,19 @@ class Worker:
 
     def run(
         self,
-        name: str,
-        arguments: Callable[[], dict[str, Any]],
-        finish: Callable[[Any], Any],
+        request: Callable[[], "Request[Reply]"],
+        finish: Callable[["Reply"], Any],
         callback: Callback | None,
     ) -> Any:
-        """Run `jobs.<name>(**arguments())` in the process, and `finish` on its answer here.
+        """Make the request when it is due, run it in the process, and call `finish` on its reply here.
 
         With a callback, return the Job at once and call back when it is done; without, wait and return its value.
         """
-        job = Job(name, arguments, finish, callback)
+        job = Job(request, finish, callback)
         self._jobs.append(job)
         if callback is not None:
             self._schedule()
-            self._notify()
+            self.changed.emit()
             return job
         try:
             while not job.done:
@@ -151,29 +153,29 @@ class Worker:
                 return
             self._sent = False
             self._jobs.popleft()
-            if "error" in answer:
+            if answer.error is not None:
                 self.scanKey = None
-                logging.getLogger(__name__).debug(answer["trace"])
-                raise GraphSegError(answer["error"])
-            job.value = job.finish(answer["value"])
+                logging.getLogger(__name__).debug(answer.trace)
+                raise GraphSegError(answer.error)
+            job.value = job.finish(answer.value)
         except GraphSegError as error:
             job.error = str(error)
         except Exception as error:
-            logging.getLogger(__name__).exception("GraphSeg could not finish %s", job.name)
+            logging.getLogger(__name__).exception("GraphSeg could not finish a job")
             job.error, self.scanKey = f"The job could not be finished ({type(error).__name__}: {error}).", None
         if self.job is job:
             self._jobs.popleft()
         self._close(job)
 
-    def _advance(self, job: Job) -> dict[str, Any] | None:
+    def _advance(self, job: Job) -> mailbox.Answer | None:
         if not self._sent:
             self.start()
-            mailbox.post(self.folder, "request", (job.name, job.arguments()))
+            mailbox.post(self.folder, "request", job.request())
             self._sent = True
         if (progress := mailbox.collect(self.folder, "progress")) is not None:
             job.fraction, job.message = progress
-            self._notify()
-        answer: dict[str, Any] | None = mailbox.collect(self.folder, "answer")
+            self.changed.emit()
+        answer: mailbox.Answer | None = mailbox.collect(self.folder, "answer")
         if answer is None and self._process is not None and self._process.poll() is not None:
             last = (self.folder / "log").read_text(errors="replace").strip().splitlines()[-1:]
             self._halt()
@@ -186,8 +188,4 @@ class Worker:
         job.done = True
         if job.callback is not None:
             job.callback(job)
-        self._notify()
-
-    def _notify(self) -> None:
-        for listener in self.listeners:
-            listener()
+        self.changed.emit()

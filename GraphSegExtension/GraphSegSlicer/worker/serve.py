@@ -8,7 +8,6 @@ import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from GraphSegLib import GraphSegError
 from GraphSegLib.progress import use_one_blas_thread
@@ -44,25 +43,24 @@ def serve() -> None:
     (folder / "alive").touch()
     threading.Thread(target=_watch, args=(folder, int(sys.argv[2])), daemon=True).start()
     use_one_blas_thread()
-    from .jobs import Jobs
+    from .requests import WorkerState
 
     def progress(fraction: float, message: str) -> None:
-        # On Windows this fails while Slicer reads the last report; the next will do.
+        # A report of progress may be lost; the next will do.
         with suppress(OSError):
             mailbox.post(folder, "progress", (fraction, message))
 
-    jobs = Jobs(progress)
+    state = WorkerState(progress)
     while True:
         if (request := mailbox.collect(folder, "request")) is None:
             time.sleep(0.01)
             continue
-        answer: dict[str, Any]
         try:
-            answer = {"value": getattr(jobs, request[0])(**request[1])}
+            answer = mailbox.Answer(request.run(state))
+        except GraphSegError as error:
+            answer = mailbox.Answer(error=str(error))
         except Exception as error:
-            text = (
-                str(error) if isinstance(error, GraphSegError) else f"The job failed ({type(error).__name__}: {error})."
-            )
-            answer = {"error": text, "trace": traceback.format_exc()}
-        (folder / "progress").unlink(missing_ok=True)
+            answer = mailbox.Answer(None, f"The job failed ({type(error).__name__}: {error}).", traceback.format_exc())
+        with suppress(OSError):
+            (folder / "progress").unlink()
         mailbox.post(folder, "answer", answer)

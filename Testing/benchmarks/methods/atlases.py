@@ -77,5 +77,5 @@ def predict(atlases, image):
         votes += weights * inside
         total += weights
     margins = votes / total - 0.5
-    margins[(margins > 0) & ~masks.largest_parts(margins > 0, 1)] = -0.5
+    margins[(margins > 0) & ~masks.largest_pieces(margins > 0, 1)] = -0.5
     return resample(scan.with_array(margins), image.grid) > 0

@@ -1,12 +1,13 @@
 """GraphSeg with its default settings."""
 
 import GraphSegLib as gs
-from GraphSegLib.fitting.examples import Settings
+from GraphSegLib.api.training import train_on
 from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.method.settings import Settings
 
 
 def train(cases, seconds):
-    return cases.train(Settings())
+    return train_on(cases, Settings())
 
 
 def predict(model, image):

@@ -11,10 +11,10 @@ from monai.networks.nets import UNet
 from GraphSegLib.appearance.augmentation import RegionView
 from GraphSegLib.appearance.cascade_training import measure_variation
 from GraphSegLib.appearance.intensity import Pyramid, looks_calibrated
-from GraphSegLib.fitting.preparation import choose_grey
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.filters import resample, shrink
 from GraphSegLib.geometry.image import Grid, Image
+from GraphSegLib.graph.train.preparation import choose_grey
 
 # By dimension: millimetres for CT, pixels for radiographs.
 SPACING = {2: 2.0, 3: 3.0}
@@ -64,7 +64,7 @@ def train(cases, seconds):
         optimiser.zero_grad()
         loss(_forward(network, images), torch.from_numpy(np.stack(labels))[:, None]).backward()
         optimiser.step()
-    return network.eval(), grey, int(np.median([masks.count_parts(region.array) for region in regions]))
+    return network.eval(), grey, int(np.median([masks.count_pieces(region.array) for region in regions]))
 
 
 @torch.inference_mode()
@@ -73,5 +73,5 @@ def predict(model, image):
     grid = image.grid.respaced(SPACING[image.ndim])
     grid = grid.window(tuple(slice(0, -(-length // 16) * 16) for length in grid.shape))
     logits = _forward(network, [resample(grey.apply(image, grid.spacing), grid)])[0, 0].numpy()
-    logits[(logits > 0) & ~masks.largest_parts(logits > 0, parts)] = -4
+    logits[(logits > 0) & ~masks.largest_pieces(logits > 0, parts)] = -4
     return resample(Image(logits, grid.affine), image.grid) > 0

@@ -1,17 +1,15 @@
-"""One contract for every appearance model, then their parts."""
+"""One contract for every appearance model, then their components."""
 
 import numpy as np
 import pytest
-from support.datasets import dice, write_dataset
+from support.datasets import dice, quickly, write_dataset
 
 import GraphSegLib as gs
 from GraphSegLib.appearance.augmentation import Variation, View
 from GraphSegLib.appearance.intensity import GreyScale, Pyramid, looks_calibrated
 from GraphSegLib.appearance.network import logistic_gradient, train_network
 from GraphSegLib.appearance.profiles import Descriptor, ProfileLevel
-from GraphSegLib.correspondence.registration import Anchors
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.fitting.fit import aligned_fitter
 from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.geometry.image import Image
 from GraphSegLib.geometry.mesh import Mesh
@@ -23,7 +21,7 @@ from GraphSegLib.geometry.mesh import Mesh
 def test_an_unseen_case_is_found_and_costs_least_where_it_is(tmp_path, appearance, ndim, regions):
     spacing = {2: 1.5, 3: 4.0}[ndim]
     dataset = write_dataset(tmp_path, range(6), ndim, spacing, labels=[1] * regions, points=not regions)
-    model = gs.train(dataset, appearance=appearance, effort=0.06)
+    model = gs.train(dataset, **quickly(appearance))
     phantom = make_phantom(50, ndim, spacing)
     result = gs.segment(to_sitk(phantom.image), model)
     if regions:
@@ -34,12 +32,13 @@ def test_an_unseen_case_is_found_and_costs_least_where_it_is(tmp_path, appearanc
             < 2 * spacing
         )
 
-    part = model.anatomy.parts[0]
-    fitter, _ = aligned_fitter(part, phantom.image, Anchors(), None)
-    landmarks = fitter.search().landmarks
-    away = Mesh(landmarks, part.region.cells).normals() if regions else np.eye(ndim)[0]
-    costs = fitter.evidence.costs(
-        len(part.levels) - 1, landmarks, np.stack([landmarks, landmarks + 12 * away], 1), np.arange(len(landmarks))
+    graph = model.method.graphs[0]
+    whole = gs.Session(to_sitk(phantom.image), model).fit
+    fit = whole.regions[0] if regions else whole.points
+    landmarks = fit.found.landmarks
+    away = Mesh(landmarks, graph.cells).normals() if regions else np.eye(ndim)[0]
+    costs = fit.evidence.costs(
+        len(graph.levels) - 1, landmarks, np.stack([landmarks, landmarks + 12 * away], 1), np.arange(len(landmarks))
     )
     assert np.isfinite(costs).all()
     assert np.mean(costs[:, 0] < costs[:, 1]) >= 0.8

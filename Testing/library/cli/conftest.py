@@ -34,7 +34,10 @@ def follow(run):
             for line in block.splitlines()
         ]
         return {
-            words[0]: run(*words, *["--effort", effort] * (words[0] in ("train", "crossval"))) for words in commands
+            words[0]: run(
+                *words, *["--effort", effort] * (words[0] in ("train", "crossval") and "profiles" not in words)
+            )
+            for words in commands
         }
 
     return follow

@@ -12,8 +12,8 @@ from support.datasets import dice, write_image
 from support.dicom import PATIENT, write_series
 
 from GraphSegLib.cli.main import main
-from GraphSegLib.correspondence.from_curves import Drawing
 from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.geometry.drawing import Drawing
 from GraphSegLib.geometry.filters import from_sitk, to_sitk
 from GraphSegLib.io.markups import write_drawing
 
@@ -70,7 +70,7 @@ def test_a_bad_case_stops_no_other_and_names_stay_text(run):
         "b_ct": "ok",
         "bad": "failed",
     }
-    assert not Path("out/bad").exists()
+    assert [path.name for path in Path("out/bad").iterdir()] == ["report.json"]
     page = Path("out/report.html").read_text("utf-8")
     assert "<b>" not in page
     assert page.index("failed") < page.index("a_ct")

@@ -5,9 +5,9 @@ from pathlib import Path
 from support.datasets import write_image
 
 from GraphSegLib import GraphSegError
+from GraphSegLib.api.workers import Workers
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.progress import silent
-from GraphSegLib.workers import Workers
 
 
 def test_a_call_that_kills_its_worker_costs_no_other():

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 from support.datasets import dice
+from support.surfaces import is_watertight
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.correspondence.from_curves import Curve, pseudo_landmarks
+from GraphSegLib.correspondence.from_curves import pseudo_landmarks
 from GraphSegLib.correspondence.from_masks import correspond
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry import masks
+from GraphSegLib.geometry.drawing import Curve
 from GraphSegLib.geometry.image import Grid, Image
 from GraphSegLib.geometry.isosurface import rasterise
 from GraphSegLib.geometry.mesh import Mesh
@@ -16,13 +18,13 @@ def organs(phantoms):
     return [masks.cropped(phantom.labels.with_array(phantom.labels.array == 1)) for phantom in phantoms]
 
 
-@pytest.mark.parametrize(("ndim", "turn"), [(2, 0), (2, 1.1), (3, 0), (3, 1.1)])
-def test_one_even_unfolded_mesh_fits_every_mask_and_keeps_its_landmarks_in_place(ndim, turn):
-    phantoms = [make_phantom(seed, ndim, 1.2 * ndim - 1, seed * turn) for seed in range(4)]
+@pytest.mark.parametrize(("ndim", "rotation"), [(2, 0), (2, 1.1), (3, 0), (3, 1.1)])
+def test_one_even_unfolded_mesh_fits_every_mask_and_keeps_its_landmarks_in_place(ndim, rotation):
+    phantoms = [make_phantom(seed, ndim, 1.2 * ndim - 1, seed * rotation) for seed in range(4)]
     matched = correspond(organs(phantoms))
     for region, shape in zip(organs(phantoms), matched.shapes, strict=True):
         mesh = Mesh(shape, matched.cells)
-        assert mesh.is_watertight()
+        assert is_watertight(mesh)
         assert mesh.volume() > 0
         assert not mesh.folded_cells().any()
         assert mesh.edge_lengths().std() < 0.35 * mesh.edge_lengths().mean()
@@ -44,7 +46,7 @@ def test_named_points_anchor_an_outline_with_even_steps_between():
     assert steps.std() < 0.05 * steps.mean()
 
 
-def test_recurring_parts_and_rings_are_kept_and_strays_are_not():
+def test_recurring_pieces_and_rings_are_kept_and_strays_are_not():
     grid = Grid.covering(np.zeros(2), np.full(2, 119.0), 1)
     y, x = np.indices(grid.shape)
     regions = []
@@ -54,7 +56,7 @@ def test_recurring_parts_and_rings_are_kept_and_strays_are_not():
             Image(ring | (np.hypot(x - 90 - k, y - 60) < 15) | (np.hypot(x - 20 * k - 9, y - 110) < 2), grid.affine)
         )
     matched = correspond(regions)
-    assert matched.parts == 2
+    assert matched.pieces == 2
     assert len(Mesh(matched.shapes[0], matched.cells).loops()) == 3
     assert matched.shapes[..., 1].max() < 100
 
@@ -84,3 +86,12 @@ def test_closed_curves_start_at_their_anchor_and_swapped_anchors_are_refused():
     points[1] = points[1, [0, 2, 1]]
     with pytest.raises(GraphSegError, match=r"In b, .* another order"):
         pseudo_landmarks("rim", drawn, "ab", ["p", "q", "r"], points)
+
+
+def test_the_image_tells_the_ends_of_a_symmetric_shape_apart():
+    angles = np.pi * np.array([0, 1, 0, 0, 1, 0])
+    phantoms = [make_phantom(seed, 2, 1.5, angle + 1e-3) for seed, angle in enumerate(angles)]
+    ellipses = [each.labels.with_array(each.labels.array == 2) for each in phantoms]
+    shapes = correspond(ellipses, images=[lambda each=each: each.image for each in phantoms]).shapes
+    inner = [np.linalg.norm(shape - each.points["flank"], axis=1) for shape, each in zip(shapes, phantoms, strict=True)]
+    assert np.corrcoef(inner).min() > 0.5

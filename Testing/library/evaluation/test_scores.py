@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from GraphSegLib.correspondence.from_curves import Curve
 from GraphSegLib.evaluation.metrics import curve_distance, mask_scores
 from GraphSegLib.evaluation.statistics import paired_tests, summarise
+from GraphSegLib.geometry.drawing import Curve
 
 
 def test_two_boxes_have_the_scores_worked_out_by_hand():

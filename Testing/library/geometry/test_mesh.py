@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy.stats import special_ortho_group
-from support.surfaces import count_crossings
+from support.surfaces import count_crossings, is_watertight
 
 from GraphSegLib.geometry import curves, graph
 from GraphSegLib.geometry.filters import random_field
@@ -26,7 +26,7 @@ def test_the_border_of_any_field_is_watertight_outward_and_encloses_its_voxels(n
     values = random_field((24 // (ndim - 1),) * ndim, 1 + seed / 2, rng).round(1)
     field = Image(values, affine_from(rng.normal(size=(ndim, ndim)) / 3 + np.diag(rng.choice([-2, 2], ndim)), 500))
     border = isosurface(field)
-    assert border.is_watertight()
+    assert is_watertight(border)
     assert border.volume() > 0
     assert np.array_equal(rasterise(border, field.grid), values > 0)
     assert ndim == 2 or count_crossings(border) == 0
@@ -42,7 +42,7 @@ def test_a_ball_has_its_volume_area_and_normals(ndim, volume, area):
 def test_the_checks_notice_holes_folds_and_crossings():
     border = isosurface(ball(3, 9.7))
     assert not border.folded_cells().any()
-    assert not Mesh(border.vertices, border.cells[1:]).is_watertight()
+    assert not is_watertight(Mesh(border.vertices, border.cells[1:]))
     vertices = border.vertices.copy()
     vertices[500] += 0.4 * np.cross(vertices[500], [0, 0, 1])
     assert border.at(vertices).folded_cells().any()
@@ -58,10 +58,13 @@ def test_the_checks_notice_holes_folds_and_crossings():
 @pytest.mark.parametrize(("ndim", "freedom"), list(product([2, 3], ["translation", "rigid", "similarity", "affine"])))
 def test_a_pose_is_recovered_despite_missing_points(ndim, freedom):
     rng = np.random.default_rng(3)
-    turn = special_ortho_group.rvs(ndim, random_state=1)
-    matrix = {"translation": np.eye(ndim), "rigid": turn, "similarity": 1.7 * turn, "affine": turn * [1, 2, 3][:ndim]}[
-        freedom
-    ]
+    rotation = special_ortho_group.rvs(ndim, random_state=1)
+    matrix = {
+        "translation": np.eye(ndim),
+        "rigid": rotation,
+        "similarity": 1.7 * rotation,
+        "affine": rotation * [1, 2, 3][:ndim],
+    }[freedom]
     source, pose = rng.normal(size=(12, ndim)), affine_from(matrix, 5)
     target = transform(pose, source)
     target[2] = source[5] = np.nan

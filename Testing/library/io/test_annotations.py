@@ -3,17 +3,21 @@ import shutil
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from support.datasets import write_image
 
+import GraphSegLib as gs
 from GraphSegLib import GraphSegError
-from GraphSegLib.correspondence.from_curves import Drawing
+from GraphSegLib.dataset.training_set import open_dataset
 from GraphSegLib.geometry import masks
-from GraphSegLib.geometry.image import affine_from
+from GraphSegLib.geometry.drawing import Drawing
+from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.geometry.image import Grid, affine_from
+from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.io.graph_file import read_graph
 from GraphSegLib.io.images import read_scan
-from GraphSegLib.io.labels import SegmentHeader, write_segmentation
+from GraphSegLib.io.labels import Segment, write_labels
 from GraphSegLib.io.markups import read_drawing, write_drawing
-from GraphSegLib.training import open_dataset
 
 
 def markups(system, *points):
@@ -34,6 +38,10 @@ POINT_FILES = {
     ),
     "ras.fcsv": FCSV.format(0) + "1,-1.5,-2,3,0,0,0,1,1,1,0,a,,\n",
     "lps.fcsv": FCSV.format("LPS") + "1,1.5,2,3,0,0,0,1,1,1,0,a,,,2,0\n2,7,7,7,0,0,0,1,1,1,0,b,,,0,0\n",
+    "return.fcsv": FCSV.format("LPS") + "1,1.5,2,3,0,0,0,1,1,1,0,a,,\r,2,0\n",
+    "three.fcsv": "# Fiducial List file a.fcsv\n# version = 2\n# columns = label,x,y,z,sel,vis\na,-1.5,-2,3,1,1\n",
+    "bare.fcsv": "a,-1.5,-2,3,1,1\n",
+    "r.csv": '"","label","x","y","z"\n"1","a",1.5,2,3\n"2","b",NA,NA,NA\n',
     "slicer.csv": "label,r,a,s,defined\na,-1.5,-2,3,1\nb,0,0,0,0\n",
     "spreadsheet.csv": "\ufeffMy points;;;\r\n\r\nZ (mm);Name;X (mm);Y (mm)\r\n3; a ;1,5;2\r\n;b;;\r\n;;;\r\n",
 }
@@ -52,6 +60,8 @@ def test_every_kind_of_point_file_gives_the_same_lps_point(tmp_path, name):
         ("a.csv", "label,x,y,z\na,1,5,2,3\n", "line 2"),
         ("a.csv", "label,x,y\na,1,2\na,3,4\n", "two marks named 'a'"),
         ("a.mrk.json", markups("LPS").replace("Fiducial", "points"), "unknown type 'points'"),
+        ("a.csv", "label,x,y\na,1,2\nb,3,4\nTotal,4,6\n", "'Total', which is a total"),
+        ("a.csv", "label,x,y\na,1,2\nb,3,4\nc,1,1\nSumme,5,7\n", "'Summe', which is a total"),
         ("a.mrk.json", "[]", "not a Slicer markups file"),
         ("a.mrk.json", markups("LPS", {"label": "a", "position": [1, 2]}), "not three numbers"),
     ],
@@ -124,12 +134,11 @@ def test_cropped_reordered_and_renumbered_labels_mean_the_same(dataset):
     for number, path in enumerate(sorted(dataset.glob("labels/*"))):
         labels = read_scan(path).image
         labels = labels.crop(masks.bounding_box(labels.array)) if number % 2 else labels
-        values = np.array([0, 7, 3] if number % 3 else [0, 3, 7], np.uint8)
-        headers = [
-            SegmentHeader(int(value), name, 0, (1, 0, 0))
-            for value, name in zip(values[1:], ["organ", "neighbour"], strict=True)
+        named = zip((7, 3) if number % 3 else (3, 7), ["organ", "Neighbour" if number else "neighbour"], strict=True)
+        segments = [
+            Segment(value, name, labels.with_array(labels.array == k)) for k, (value, name) in enumerate(named, 1)
         ]
-        write_segmentation(path.with_suffix(".seg.nrrd"), values[labels.array][..., None], labels.grid, headers)
+        write_labels(path.with_suffix(".seg.nrrd"), segments, Scan.of("", labels))
         path.unlink()
     assert sizes(dataset) == expected
     assert sizes(dataset, label="neighbour") == [{"neighbour": case["neighbour"]} for case in expected]
@@ -196,3 +205,55 @@ def test_a_misspelt_state_drops_no_case_silently(dataset):
     (dataset / "cases.json").write_text('{"case0": {"state": "Accepted"}}')
     with pytest.raises(GraphSegError, match="gives 'case0' the state 'Accepted'"):
         open_dataset(dataset)
+
+
+def test_a_table_without_z_is_refused_for_a_volume(tmp_path):
+    (tmp_path / "a.csv").write_text("label,x,y\na,1,2\n")
+    with pytest.raises(GraphSegError, match="no z column"):
+        read_drawing(tmp_path / "a.csv", Scan.blank(Grid((4, 4, 4), np.eye(4))))
+
+
+def test_nnunet_regions_are_unions_and_its_ignore_label_is_neither_scored_nor_a_structure(dataset, tmp_path):
+    plain, rater = sizes(dataset), shutil.copytree(dataset / "labels", tmp_path / "rater")
+    shutil.rmtree(dataset / "landmarks")
+    (dataset / "dataset.json").write_text('{"labels": {"background": 0, "both": [1, 2], "neighbour": 2, "ignore": 3}}')
+    for folder, value in (dataset / "labels", 3), (rater, 2):
+        for path in folder.iterdir():
+            labels = read_scan(path).image
+            labels.array[:5] = value
+            write_image(labels, path)
+    assert sizes(dataset) == [
+        pytest.approx({"both": each["1"] + each["2"], "neighbour": each["2"]}, abs=1) for each in plain
+    ]
+    assert {(row["structure"], row["dice"]) for row in gs.evaluate(rater, dataset).rows} == {
+        ("both", 1),
+        ("neighbour", 1),
+        ("all", 1),
+    }
+    assert gs.train(dataset, label="neighbour", effort=0.02).structures == {2: "neighbour"}
+    labels = read_scan(dataset / "labels/case1.nrrd").image
+    labels.array[:50] = 3
+    write_image(labels, dataset / "labels/case1.nrrd")
+    with pytest.raises(GraphSegError, match=r"case1.* the ignore label against 'both'"):
+        open_dataset(dataset)
+
+
+def test_no_label_file_is_passed_over(dataset):
+    expected, labels = sizes(dataset), read_scan(dataset / "labels/case0.nrrd").image
+    (dataset / "labels/case0.nrrd").unlink()
+    sitk.WriteImage(to_sitk(labels), dataset / "labels/case0.hdr")
+    (dataset / "labels/README.txt").write_text("notes")
+    assert sizes(dataset) == expected
+    (dataset / "labels/case9.stl").write_text("solid")
+    with pytest.raises(GraphSegError, match=r"case9.stl is a mesh"):
+        open_dataset(dataset)
+
+
+def test_points_named_after_their_case_match_by_number(dataset):
+    before = [list(case.drawing.points.values()) for case in open_dataset(dataset).examples]
+    for number, path in enumerate(sorted(dataset.glob("landmarks/*"))):
+        points = enumerate(read_drawing(path).points.values(), 1)
+        write_drawing(path, Drawing({f"case{number}-{k}": at for k, at in points if (number, k) != (3, 2)}))
+    after = [case.drawing.points for case in open_dataset(dataset).examples]
+    assert np.array_equal([points["point-3"] for points in after], [points[2] for points in before])
+    assert "point-2" not in after[3]

@@ -8,9 +8,10 @@ import pytest
 import GraphSegLib as gs
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.filters import to_sitk
-from GraphSegLib.io import archive
-from GraphSegLib.io.files import whole_file, whole_folder
-from GraphSegLib.saving import RESULT_FILE
+from GraphSegLib.io.files import whole_file
+from GraphSegLib.model import container
+from GraphSegLib.results.case_folder import write_case
+from GraphSegLib.results.report import new_report
 
 
 @pytest.fixture
@@ -48,6 +49,11 @@ def pickled(_):
         ("model.json", lambda data: json.dumps(json.loads(data) | {"version": 99}), "update GraphSeg"),
         ("model.json", lambda data: data.replace(b'"Votes"', b'"Popen"'), "damaged"),
         ("model.json", lambda data: b"[]", "not a GraphSeg model"),
+        ("model.json", lambda data: data.replace(b'"about": {}', b'"about": [1]'), "damaged"),
+        ("model.json", lambda data: data.replace(b'"about": {}', b'"about": {"data": 1}'), "damaged"),
+        ("model.json", lambda data: data.replace(b'"veto_margin"', b'"margin"'), "damaged"),
+        ("arrays/0.npy", lambda data: data.replace(b"), }", b"(, {"), "damaged"),
+        ("arrays/0.npy", lambda data: data.replace(b"(5, 2)", b"(4, 2)"), "damaged"),
         ("arrays/0.npy", pickled, "plain array"),
         ("arrays/0.npy", lambda data: data.replace(b"(5, 2), }          ", b"(5, 20000000000), }"), "damaged"),
     ],
@@ -66,7 +72,7 @@ def test_cut_corrupted_and_oversized_models_are_refused(saved, monkeypatch):
             with pytest.raises(gs.GraphSegError, match=r"model\.gsm"):
                 gs.load_model(saved)
     saved.write_bytes(data)
-    monkeypatch.setattr(archive, "MAX_BYTES", 1000)
+    monkeypatch.setattr(container, "MAX_BYTES", 1000)
     with pytest.raises(gs.GraphSegError, match="too large"):
         gs.load_model(saved)
 
@@ -79,8 +85,12 @@ def test_a_failed_write_leaves_the_earlier_files_and_nothing_else(tmp_path, fail
     with pytest.raises((KeyboardInterrupt, gs.GraphSegError)), whole_file(tmp_path / "table.csv") as path:
         path.write_text("hal")
         raise failure
-    with pytest.raises((KeyboardInterrupt, gs.GraphSegError)), whole_folder(tmp_path / "case", RESULT_FILE) as path:
-        (path / "report.json").write_text("hal")
+
+    def write(folder):
+        (folder / "preview.png").write_text("hal")
         raise failure
+
+    with pytest.raises((KeyboardInterrupt, gs.GraphSegError)):
+        write_case(tmp_path / "case", new_report("case", "ok", []), True, write)
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["earlier"] * 2
     assert len(list(tmp_path.iterdir())) == 2

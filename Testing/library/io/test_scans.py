@@ -117,7 +117,7 @@ def test_several_volumes_are_named_and_one_can_be_picked(tmp_path, tags, named):
     later = RAMP.with_array(RAMP.array + 50)
     write_series(tmp_path, RAMP, AcquisitionNumber=1)
     write_series(tmp_path, later, prefix="b", **{"AcquisitionNumber": 1} | tags)
-    with pytest.raises(GraphSegError, match=f"--series .*2: .*{named}, 12 images"):
+    with pytest.raises(GraphSegError, match=f"(?s)--series.*2: .*{named}.*, 12 images"):
         read_scan(tmp_path)
     assert_same(read_scan(tmp_path, series=2), later)
 

@@ -5,22 +5,26 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from support.datasets import dice, write_dataset, write_image
+from support.surfaces import is_watertight
 
 import GraphSegLib as gs
 from GraphSegLib.appearance.intensity import GreyScale
 from GraphSegLib.cli.main import main
 from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.frontend.templates import template_model
 from GraphSegLib.geometry.filters import resample, smooth, to_sitk
 from GraphSegLib.geometry.image import Grid, Image, affine_from
 from GraphSegLib.loci import editing
 from GraphSegLib.loci.cores import figure_from_click
 from GraphSegLib.loci.figures import figures_from_mask
-from GraphSegLib.loci.locator import Locator, border_odds, scale_space
+from GraphSegLib.loci.fit import fit_slice
 from GraphSegLib.loci.posterior import Posterior
-from GraphSegLib.loci.scale_space import ScaleSpace
-from GraphSegLib.loci.template import Template
-from GraphSegLib.templates import template_model
+from GraphSegLib.loci.scale_space import ScaleSpace, scale_space_around
+from GraphSegLib.loci.settings import LociSettings
+from GraphSegLib.loci.template import Template, outlined_pixels
+from GraphSegLib.loci.train import learn_loci
 
+SETTINGS = LociSettings()
 GRID = Grid.covering(np.full(2, -90.0), np.full(2, 90.0), 1.0)
 X, Y = np.moveaxis(GRID.to_world(np.moveaxis(np.indices(GRID.shape), 0, -1)), -1, 0)
 
@@ -45,7 +49,7 @@ def template_of(mask):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_medialness_peaks_at_a_bars_half_width_and_has_its_polarity(sign):
     space, sigmas = (
-        ScaleSpace(Image(sign * (np.abs(X) < 8.5).astype("f4"), GRID.affine), 1, 30),
+        ScaleSpace(Image(sign * (np.abs(X) < 8.5).astype("f4"), GRID.affine), 1, 30, SETTINGS.scales),
         np.geomspace(3, 25, 60),
     )
     values, angles = space.medialness(np.zeros((60, 2)), sigmas)
@@ -56,24 +60,31 @@ def test_medialness_peaks_at_a_bars_half_width_and_has_its_polarity(sign):
     )
 
 
-@pytest.mark.parametrize(("turn", "zoom", "shift"), [(0, 1, 300), (0.7, 1, 0), (0, 2.5, 0), (2, 0.8, -40)])
-def test_moving_template_and_image_together_leaves_the_posterior_unchanged(turn, zoom, shift):
+@pytest.mark.parametrize(("rotation", "zoom", "shift"), [(0, 1, 300), (0.7, 1, 0), (0, 2.5, 0), (2, 0.8, -40)])
+def test_moving_template_and_image_together_leaves_the_posterior_unchanged(rotation, zoom, shift):
     template, image = template_of(horns(gap=-1)), picture(horns(gap=-1), noise=0)
     expect = replace(
-        Locator.learn([template], [image], GreyScale((0, 1))).expect, offsets=np.zeros(len(template.points))
+        learn_loci([template], [image], grey=GreyScale((0, 1))).expected, offsets=np.zeros(len(template.points))
     )
     bent = template.at(
         template.points + np.random.default_rng(0).normal(0, 0.8, template.points.shape), template.widths * 1.1
     )
-    pose = affine_from(zoom * np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]), shift)
+    pose = affine_from(
+        zoom * np.array([[np.cos(rotation), -np.sin(rotation)], [np.sin(rotation), np.cos(rotation)]]), shift
+    )
     grid = image.moved(pose).grid.respaced(zoom)
     moved = Image(resample(image.moved(pose), grid), grid.affine)
-    before = Posterior(template, expect, scale_space(image, template, 10, expect.finenesses))(bent.points, bent.widths)
+    before = Posterior(
+        template, expect, scale_space_around(image, template, 10, expect.boundary_scales, SETTINGS.scales), SETTINGS
+    )(bent.points, bent.widths)
     # The model itself stays put, so this also shows that the prior is invariant.
-    after = Posterior(template, expect, scale_space(moved, template.moved(pose), 10 * zoom, expect.finenesses))(
-        bent.moved(pose).points, bent.moved(pose).widths
-    )
-    assert after == pytest.approx(before, rel=0.03 if turn else 1e-4)
+    after = Posterior(
+        template,
+        expect,
+        scale_space_around(moved, template.moved(pose), 10 * zoom, expect.boundary_scales, SETTINGS.scales),
+        SETTINGS,
+    )(bent.moved(pose).points, bent.moved(pose).widths)
+    assert after == pytest.approx(before, rel=0.03 if rotation else 1e-4)
 
 
 @pytest.mark.parametrize("gap", [4, -2])
@@ -84,14 +95,14 @@ def test_a_mask_gives_two_figures_whether_or_not_they_touch(gap):
         [[1] * 12, [-1] * 12],
     )
     assert (template.figures[1].parent is not None) == (gap < 0)
-    assert dice(border_odds(template, 1, GRID) > 0, horns(gap)) > 0.96
+    assert dice(outlined_pixels(template, 1, GRID, 1.2), horns(gap)) > 0.96
 
 
 @pytest.mark.parametrize("bright", [True, False])
 def test_a_click_tracks_the_core_and_a_click_on_nothing_is_refused(bright):
     image = picture(horns(gap=14), bright)
     figure = figure_from_click("right", image, np.array([15.0, 3]), 9)
-    assert dice(border_odds(Template((figure,)), 1, GRID) > 0, horns(gap=14) & (X > 0)) > 0.88
+    assert dice(outlined_pixels(Template((figure,)), 1, GRID, 1.2), horns(gap=14) & (X > 0)) > 0.88
     with pytest.raises(gs.GraphSegError, match="no core"):
         figure_from_click("none", image, np.array([0.0, 55]), 8)
 
@@ -117,21 +128,23 @@ def test_the_border_follows_a_notch_between_the_sites_but_not_a_long_leak():
 def test_a_stretched_and_sheared_copy_is_found():
     skew = affine_from(np.array([[1.25, 0.2], [0, 0.8]]), [6, -4])
     truth = resample(Image(horns(), GRID.affine).moved(skew), GRID) > 0.5
-    fit = Locator.learn([template_of(horns())], [picture(horns())], GreyScale((0, 1))).attempt(picture(truth))
-    assert dice(border_odds(fit.template, 1, GRID) > 0, truth) > 0.9
+    fit = fit_slice(learn_loci([template_of(horns())], [picture(horns())], grey=GreyScale((0, 1))), picture(truth))
+    assert dice(outlined_pixels(fit.template, 1, GRID, 1.2), truth) > 0.9
 
 
 def test_an_abnormal_bulge_strains_the_links_there():
-    fit = Locator.learn([template_of(horns())], [picture(horns())], GreyScale((0, 1))).attempt(picture(horns(bulge=5)))
+    fit = fit_slice(
+        learn_loci([template_of(horns())], [picture(horns())], grey=GreyScale((0, 1))), picture(horns(bulge=5))
+    )
     worst = fit.template.points[fit.template.links[fit.strains.argmax()]].mean(0)
     assert np.linalg.norm(worst - [11, 15]) < 14
 
 
 def test_several_examples_relax_the_links_that_vary():
     shapes = [horns(bulge=size) for size in (0, 2, 4, 5)]
-    locator = Locator.learn(list(map(template_of, shapes)), list(map(picture, shapes)), GreyScale())
-    varying = locator.template.points[locator.template.links].mean(1)[:, 0] > 0
-    assert locator.expect.link_weights[varying].mean() < 0.8 * locator.expect.link_weights[~varying].mean()
+    model = learn_loci(list(map(template_of, shapes)), list(map(picture, shapes)), grey=GreyScale())
+    varying = model.template.points[model.template.links].mean(1)[:, 0] > 0
+    assert model.expected.link_weights[varying].mean() < 0.8 * model.expected.link_weights[~varying].mean()
 
 
 def test_a_boundary_across_guiding_figures_outlines_the_gap_between_them():
@@ -180,6 +193,6 @@ def test_one_case_trains_a_template_that_spreads_through_a_volume_and_stops(tmp_
     assert {"surface.vtp", "curves.mrk.json", "labels.seg.nrrd"} <= {path.name for path in Path("out/new").iterdir()}
     result = gs.segment("new.nrrd", "organ.gsm")
     assert dice(result.labels > 0, phantom.labels.array == 1) > 0.88
-    assert result.structures[0].surface.is_watertight()
+    assert is_watertight(result.structures[0].surface)
     assert not result.structures[0].partial
     assert ndimage.label(result.labels)[1] == 1

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from support.problems import brute_force, random_edges, random_problem
 
-from GraphSegLib import GraphSegError, solvers
-from GraphSegLib.cli import arguments
+from GraphSegLib import GraphSegError
 from GraphSegLib.geometry.graph import chain, triangulation
 from GraphSegLib.shape.edges import learn_shape
-from GraphSegLib.solvers import dp, dual, mfa
+from GraphSegLib.solvers import SOLVERS, dp, dual, mfa
+from GraphSegLib.solvers.choice import choose_solver, solve_problem
 from GraphSegLib.solvers.third_order import ThirdOrderProblem
 
-every_solver = pytest.mark.parametrize("solver", solvers.SOLVERS)
+every_solver = pytest.mark.parametrize("solver", SOLVERS)
 CONTOURS = {"open": chain(9), "closed": chain(9, True), "two": np.vstack([chain(4, True), chain(4) + 4]), "none": []}
 
 
@@ -27,7 +27,7 @@ def test_a_planted_solution_is_found_the_same_way_twice(solver, edges, ndim):
     at = problem.positions(planted)
     problem.costs[np.arange(9), planted] = -3
     problem = replace(problem, means=at[problem.edges[:, 1]] - at[problem.edges[:, 0]])
-    assert solvers.solve(problem, solver).tolist() == solvers.solve(problem, solver).tolist() == planted.tolist()
+    assert solve_problem(problem, solver).tolist() == solve_problem(problem, solver).tolist() == planted.tolist()
 
 
 @every_solver
@@ -36,21 +36,21 @@ def test_energies_are_near_the_optimum_wherever_the_origin_is(solver):
     for seed in range(12):
         problem = random_problem(chain(12, True), 12, 15, np.random.default_rng(seed))
         far = replace(problem, candidates=problem.candidates + 1e5)
-        excess.append(problem.energy(solvers.solve(far, solver)) / problem.energy(solvers.solve(problem, "dp")) - 1)
+        excess.append(problem.energy(solve_problem(far, solver)) / problem.energy(solve_problem(problem, "dp")) - 1)
     assert min(excess) > -1e-9
     assert np.mean(excess) < 0.1
 
 
 @every_solver
 def test_a_single_candidate_is_chosen(solver):
-    assert solvers.solve(random_problem(chain(3, True), 3, 1, np.random.default_rng(0)), solver).tolist() == [0, 0, 0]
+    assert solve_problem(random_problem(chain(3, True), 3, 1, np.random.default_rng(0)), solver).tolist() == [0, 0, 0]
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_dp_equals_brute_force_on_random_graphs(seed):
     rng = np.random.default_rng(seed)
     problem = random_problem(random_edges(6, rng.uniform(0.1, 1), rng), 6, 3, rng, 2 + seed % 2)
-    assert problem.energy(solvers.solve(problem, "dp")) == pytest.approx(brute_force(problem))
+    assert problem.energy(solve_problem(problem, "dp")) == pytest.approx(brute_force(problem))
 
 
 def test_dp_in_slabs_equals_brute_force():
@@ -58,14 +58,14 @@ def test_dp_in_slabs_equals_brute_force():
     a, b, c = (problem.edge_table(e) if problem.edges[e, 0] == e else problem.edge_table(e).T for e in range(3))
     costs = problem.costs
     total = (a + costs[0][:, None])[:, :, None] + (b + costs[1][:, None]) + (c.T + costs[2])[:, None]
-    assert problem.energy(solvers.solve(problem, "dp")) == pytest.approx(total.min())
+    assert problem.energy(solve_problem(problem, "dp")) == pytest.approx(total.min())
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_dpcc_equals_brute_force_on_open_contours(seed):
     rng = np.random.default_rng(seed)
     problem = random_problem(rng.permutation(5)[chain(5)], 5, 4, rng)
-    assert problem.energy(solvers.solve(problem, "dpcc")) == pytest.approx(brute_force(problem))
+    assert problem.energy(solve_problem(problem, "dpcc")) == pytest.approx(brute_force(problem))
 
 
 def test_the_ordering_finds_the_width_of_trees_rings_and_strips():
@@ -79,12 +79,11 @@ def test_the_default_follows_the_graph_and_unfit_solvers_refuse():
     rng = np.random.default_rng(0)
     mesh = random_problem(triangulation(rng.random((200, 2))), 200, 50, rng)
     graphs = [random_problem(chain(40, closed), 40, 100, rng) for closed in (False, True)]
-    assert [solvers.choose(problem) for problem in (*graphs, mesh)] == ["dp", "dpcc", "mfa"]
+    assert [choose_solver(problem) for problem in (*graphs, mesh)] == ["dp", "dpcc", "mfa"]
     with pytest.raises(GraphSegError, match=r"needs at least \d\.\de\+\d+ operations"):
-        solvers.solve(mesh, "dp")
+        solve_problem(mesh, "dp")
     with pytest.raises(GraphSegError, match="contours only"):
-        solvers.solve(mesh, "dpcc")
-    assert set(arguments.SOLVERS) == set(solvers.SOLVERS)
+        solve_problem(mesh, "dpcc")
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -92,17 +91,17 @@ def test_the_dual_bound_is_below_the_optimum_and_meets_it_on_chains(seed):
     rng = np.random.default_rng(seed)
     loopy, line = (random_problem(edges, 8, 6, rng) for edges in (random_edges(8, 0.6, rng), chain(8)))
     labels, bound = dual.solve_with_bound(loopy)
-    least = loopy.energy(solvers.solve(loopy, "dp"))
+    least = loopy.energy(solve_problem(loopy, "dp"))
     assert 0.8 * least < bound <= least + 1e-9 <= loopy.energy(labels) + 2e-9
-    assert dual.solve_with_bound(line)[1] == pytest.approx(line.energy(solvers.solve(line, "dp")))
-    assert solvers.solve(line, "idp").tolist() == solvers.solve(line, "dp").tolist()
+    assert dual.solve_with_bound(line)[1] == pytest.approx(line.energy(solve_problem(line, "dp")))
+    assert solve_problem(line, "idp").tolist() == solve_problem(line, "dp").tolist()
 
 
 @pytest.mark.parametrize("solver", ["dp", "dpcc", "dual"])
 def test_a_landmark_may_have_fewer_candidates(solver):
     problem, counts = random_problem(chain(6), 6, 9, np.random.default_rng(0)), np.array([1, 9, 3, 5, 2, 7])
     barred = replace(problem, costs=np.where(np.arange(9) < counts[:, None], problem.costs, 1e6))
-    assert solvers.solve(replace(problem, counts=counts), solver).tolist() == solvers.solve(barred, "dp").tolist()
+    assert solve_problem(replace(problem, counts=counts), solver).tolist() == solve_problem(barred, "dp").tolist()
 
 
 def third_order(edges, count, rng, cases=40):
@@ -121,11 +120,11 @@ def test_third_order_energies_are_solved_exactly(seed):
     rng = np.random.default_rng(seed)
     problem, _ = third_order(triangulation(rng.random((5, 2))), 5, rng)
     least = brute_force(problem)
-    assert problem.energy(solvers.solve(problem, "dp")) == pytest.approx(least)
+    assert problem.energy(solve_problem(problem, "dp")) == pytest.approx(least)
     assert dual.solve_with_bound(problem)[1] <= least + 1e-9
-    assert problem.energy(solvers.solve(problem, "mfa")) < 2 * least
+    assert problem.energy(solve_problem(problem, "mfa")) < 2 * least
     with pytest.raises(GraphSegError, match="triangles"):
-        solvers.solve(problem, "idp")
+        solve_problem(problem, "idp")
 
 
 def test_a_triangles_energy_is_the_mahalanobis_distance_of_both_sides():
@@ -148,4 +147,4 @@ def test_mean_field_sweeps_equal_the_quadratic_update_of_equation_4_39():
         update = np.exp(-(energies - energies.min(1, keepdims=True)) / temperature)
         update /= update.sum(1, keepdims=True)
         assert np.allclose(field.sweep(temperature), update, atol=1e-4)
-        beliefs += (1 - mfa.DAMPING) * (update - beliefs)
+        beliefs += (1 - problem.settings.damping) * (update - beliefs)

@@ -1,0 +1,1 @@
+"""Folders of annotated cases: their layouts, their checks and their annotation."""

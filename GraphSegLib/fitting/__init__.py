@@ -1,1 +1,0 @@
-"""Training and coarse-to-fine fitting: joins shape, appearance and solvers."""

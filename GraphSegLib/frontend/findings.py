@@ -1,0 +1,157 @@
+"""Volumes as a viewer holds them, and results as it shows them. Positions are 3D LPS."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+from scipy.spatial import KDTree
+
+from ..api.demonstration import MODEL_FILE, TRAINING_CASES, demo
+from ..api.segmentation import Session
+from ..evaluation.phantoms import Phantom, make_phantom
+from ..geometry.drawing import Curve
+from ..geometry.filters import Warp, resample
+from ..geometry.image import Array, Grid, Image, affine_from
+from ..geometry.mesh import Mesh
+from ..geometry.scan import Scan
+from ..io.images import grey_scan
+from ..io.label_values import Color
+from ..io.labels import Segment
+from ..io.stored import StoredImage
+from ..loci.fit import LociFit
+from ..loci.slices import Slices
+from ..method.interface import MeanShape, Pin
+from ..model.model import Model
+from ..progress import Progress
+from ..results.measurements import Measurement, measure_curves
+from ..results.result import Result
+from ..results.structure import CURVE_LEVELS, Structure
+
+__all__ = [
+    "CURVE_LEVELS",
+    "Bend",
+    "Findings",
+    "Levels",
+    "MeanShape",
+    "Measurement",
+    "Outline",
+    "Pin",
+    "TemplateFindings",
+    "Volume",
+    "demo_files",
+    "demo_truth",
+    "findings_of",
+    "measure_curves",
+    "measured_findings",
+    "template_findings",
+]
+
+
+Levels = int | Sequence[float]
+"""A number of axial curves, or their heights."""
+
+
+@dataclass(frozen=True)
+class Bend:
+    """A non-linear transform: each voxel of the grid `world` comes from `offsets` away, which are given on `knots`."""
+
+    world: Grid
+    knots: Grid
+    offsets: Array
+
+
+@dataclass(frozen=True)
+class Volume:
+    """Voxels where a viewer shows them, unless they are bent. A picture's (2, 2) matrix makes it `upright`."""
+
+    image: Image
+    modality: str = ""
+    bend: Bend | None = None
+    upright: Array | None = None
+
+    def scan(self) -> Scan:
+        scan = grey_scan("The volume", StoredImage(self.image, self.modality))
+        if self.bend is not None:
+            bent = resample(scan.in_space(scan.image), self.bend.world, Warp(self.bend.offsets, self.bend.knots))
+            scan = Scan.of(scan.name, Image(bent, self.bend.world.affine), scan.modality)
+        return scan if self.upright is None or scan.image.ndim == 3 else scan.reframed(affine_from(self.upright))
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One structure. `mask` is None where the viewer already has it, `surface` in 2D, and `costs` after an edit."""
+
+    name: str
+    label: int
+    color: Color
+    mask: Image | None
+    surface: Mesh | None
+    costs: Array | None
+    measurements: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What was found in a scan, whose voxels lie on `grid`. `counts` says what the model counts as its structures."""
+
+    grid: Grid
+    outlines: list[Outline]
+    curves: dict[str, Curve]
+    points: dict[str, Array] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    counts: str = ""
+
+
+@dataclass(frozen=True)
+class TemplateFindings:
+    """A template's findings; and on its first slice, its `sites`, their `links`' `strains`, and its `posteriors`."""
+
+    findings: Findings
+    sites: Array
+    links: Array
+    strains: Array
+    posteriors: list[float]
+
+
+def _outline(structure: Structure, mask: Image | None, costs: Array | None) -> Outline:
+    surface = structure.surface if structure.field.ndim == 3 else None
+    return Outline(structure.name, structure.label, structure.color, mask, surface, costs, structure.measurements())
+
+
+def findings_of(result: Result, levels: Levels = CURVE_LEVELS) -> Findings:
+    scan, outlines = result.scan, []
+    for structure, fitted in zip(result.structures, result.solution.regions, strict=True):
+        costs = fitted.costs[KDTree(fitted.positions).query(structure.surface.vertices, eps=0.5)[1]]
+        outlines.append(_outline(structure, scan.in_space(structure.mask), costs))
+    curves, counts = dict(result.curves(levels).curves), result.model.card.about.get("counts", "")
+    return Findings(scan.in_space(scan.image).grid, outlines, curves, result.points, result.notes, counts)
+
+
+def measured_findings(scan: Scan, segments: Sequence[Segment], levels: Levels) -> Findings:
+    """Return the surfaces, curves and measurements of segments that were edited by hand."""
+    structures = [
+        Structure.from_mask(each.name or "", each.value, scan.from_space(each.mask), scan) for each in segments
+    ]
+    curves = {name: curve for each in structures for name, curve in each.outlines(levels).items()}
+    return Findings(scan.in_space(scan.image).grid, [_outline(each, None, None) for each in structures], curves)
+
+
+def template_findings(scan: Scan, model: Model, at: Array | None) -> TemplateFindings:
+    """Fit a template from the slice through a point, or else from the best one."""
+    session = Session(scan, model, start_slice=None if at is None else Slices(scan).number_at(at))
+    fit = cast(LociFit, session.fit)
+    first = fit.fits[fit.start]
+    sites = fit.slices[fit.start].to_lps(first.template.points)
+    return TemplateFindings(findings_of(session.result()), sites, first.template.links, first.strains, first.posteriors)
+
+
+def demo_files(folder: Path, progress: Progress) -> tuple[Image, Path]:
+    """Return the demo's unseen phantom and its model's file, running the demo in `folder` the first time."""
+    if not (folder / "evaluation.csv").exists():
+        demo(folder, progress)
+    return demo_truth().image, folder / MODEL_FILE
+
+
+def demo_truth() -> Phantom:
+    return make_phantom(TRAINING_CASES)

@@ -1,0 +1,1 @@
+"""Fitting a graph model to a scan, correcting it with pins, and fitting two scans together."""

@@ -1,0 +1,89 @@
+"""Fitting one region: its pose, its graph, then its border."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ...appearance.evidence import NotFoundError, RegionEvidence
+from ...correspondence.registration import Anchors, unfold
+from ...geometry.image import Array, affine_from, transform
+from ...geometry.mesh import Mesh
+from ...geometry.pose import plane_rotation
+from ...method.interface import FittedRegion, Pin
+from ..model import RegionModel
+from ..search import LevelFit
+from .border import Border, measure_misfit, with_topology
+from .landmarks import FitInput, LandmarkFit, find_pose
+from .pins import add_pin
+
+
+class RegionFit(LandmarkFit):
+    """It remembers the border after each pin, so that adding, moving or undoing the last one is quick."""
+
+    evidence: RegionEvidence
+
+    def __init__(self, model: RegionModel, given: FitInput, pose: Array) -> None:
+        super().__init__(model, given, pose)
+        self.model = model
+        self._borders: list[Border] = []
+
+    def narrow_band(self, found: LevelFit, evidence: RegionEvidence) -> Border:
+        """Decide each voxel near the fitted landmarks; raise NotFoundError if the outcome is implausible."""
+        settings, mesh = self.settings.region, unfold(Mesh(found.landmarks, self.model.cells))
+        field = with_topology(evidence.narrow_band(mesh), mesh, mesh.vertices[:0], self.model, settings)
+        border = Border(mesh, field, Anchors(), measure_misfit(found, mesh, field, settings.usual_misfit))
+        plausibility = evidence.confidence * min(border.size / self.model.region.sizes[0], settings.max_counted_size)
+        needed = settings.implausible * min(border.misfit, settings.max_counted_misfit)
+        if plausibility < needed and evidence.confidence < settings.upright_confidence:
+            raise NotFoundError
+        return border
+
+    def border(self) -> Border:
+        """Return the border without pins, fitting it on first use."""
+        self._borders = self._borders or [self.narrow_band(self.found, self.evidence)]
+        return self._borders[0]
+
+    def adopt(self, found: LevelFit, evidence: RegionEvidence, border: Border) -> None:
+        """Go on from a fit that was made together with another scan."""
+        self.found, self.evidence, self._borders = found, evidence, [border]
+
+    def pinned(self, pins: Sequence[Pin] = ()) -> FittedRegion:
+        """Return the region with its border through the pins, taken in order."""
+        self.border()
+        positions, back, settings = self.in_model(pins), np.linalg.inv(self.to_model), self.settings.region
+        known = self._borders[-1].pinned.positions
+        same = [np.allclose(a, b, atol=1e-3, rtol=0) for a, b in zip(known, positions, strict=False)]
+        del self._borders[1 + [*same, False].index(False) :]
+        for position in positions[len(self._borders) - 1 :]:
+            self._borders.append(add_pin(self, self.model, self._borders[-1], position))
+        border = self._borders[-1]
+        return FittedRegion(
+            names=self.model.landmark_names,
+            positions=transform(back, border.mesh.vertices),
+            costs=self.found.energies,
+            energy_bounds=self.found.bounds,
+            region=self.model.region,
+            field=border.field.moved(back),
+            unusual=self.evidence.confidence < settings.review_confidence or border.misfit > settings.review_misfit,
+        )
+
+
+def posed_region(model: RegionModel, given: FitInput) -> RegionFit:
+    """Return a region's fit in the pose that suits the scan.
+
+    Where training needed no alignment, trust the header, unless a CT clearly shows a patient prone or on one side.
+    """
+    if model.transform_type != "translation":
+        return RegionFit(model, given, find_pose(model, given)[0])
+    upright, settings = RegionFit(model, given, np.eye(given.image.ndim + 1)), given.settings.region
+    if given.image.ndim == 2 or model.grey.window is None or upright.evidence.confidence > settings.upright_confidence:
+        return upright
+    poses = [affine_from(plane_rotation(quarters * np.pi / 2, 3).round()) for quarters in (1, 2, 3)]
+    best = max((RegionFit(model, given, pose) for pose in poses), key=lambda fit: fit.evidence.confidence)
+    needed = max(settings.rotated_advantage * upright.evidence.confidence, settings.rotated_confidence)
+    # Rotated, a lookalike can convince the first pass, as a stomach full of contrast does for the spleen.
+    with suppress(NotFoundError):
+        if best.evidence.confidence >= needed and best.border().misfit < settings.rotated_misfit:
+            return best
+    return upright

@@ -1,0 +1,151 @@
+"""What training produces and fitting uses. These classes, with their fields, are saved in the model file."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..appearance.intensity import GreyScale
+from ..appearance.learned_region import LearnedRegion
+from ..appearance.profiles import Profiles
+from ..appearance.votes import Votes
+from ..errors import UsageError
+from ..geometry.image import Array, Grid, affine_from
+from ..geometry.pose import TransformType
+from ..method.interface import Contour, FitOptions, MeanShape, Region
+from ..shape.edges import ShapeModel
+from .settings import FitSettings
+
+
+@dataclass(frozen=True)
+class Level:
+    """One round of the coarse-to-fine fit (thesis 4.3.1); lengths are in mm.
+
+    Each landmark searches a grid of `step`, out to `radius` or to `deviations` of its own spread if that is more.
+    The best `candidates` go to the solver, their costs divided by `rho` (Eq. 3.54).
+    """
+
+    step: float
+    radius: float
+    deviations: float
+    candidates: int
+    rho: float
+    margin: float | None = None
+    """If set, a landmark keeps only the candidates whose energy is within this of its best (7.4.1)."""
+    outlier: float | None = None
+    """If set, a landmark may ignore the image, at this many interquartile ranges above the usual cost (7.4.1)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LandmarkModel:
+    """One landmark graph with its shape model.
+
+    Scans are read at `spacing` (x, y, z). Each (d, d) matrix in `rotations` is tried on them, and they are then
+    aligned to the mean shape by a transform of `transform_type`.
+    """
+
+    landmark_names: tuple[str, ...]
+    shape: ShapeModel
+    grey: GreyScale
+    spacing: Array
+    appearance: LearnedRegion | Votes | Profiles
+    levels: tuple[Level, ...]
+    transform_type: TransformType
+    rotations: Array
+    change: float | None
+    """How far landmarks depart from a smooth change between two scans of a patient, if training had such pairs."""
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointsModel(LandmarkModel):
+    """The named points, and the landmarks along drawn curves."""
+
+    contours: tuple[Contour, ...]
+
+    @property
+    def name(self) -> str:
+        return "landmarks"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegionModel(LandmarkModel):
+    """A region whose landmarks the (c, d) `cells` join into a mesh of so many `pieces`.
+
+    The model's named point k lies on landmark `anchors[k]`, or on none if that is -1.
+    """
+
+    region: Region
+    cells: Array
+    pieces: int
+    anchors: Array
+    window: Array | None = None
+    """In a hierarchical model, how far around its centre, which is a named point, the region is sought."""
+
+    @property
+    def name(self) -> str:
+        return self.region.name
+
+
+@dataclass(frozen=True)
+class GraphModel:
+    """A graph for the named `points`, if there are any, and one for each region.
+
+    With a `frame`, scans are first scaled so that their diagonal has that length, as pictures without a spacing need.
+    """
+
+    points: PointsModel | None
+    region_models: tuple[RegionModel, ...]
+    frame: float | None
+    settings: FitSettings
+
+    @property
+    def graphs(self) -> list[LandmarkModel]:
+        return [*([self.points] if self.points else []), *self.region_models]
+
+    @property
+    def ndim(self) -> int:
+        return int(self.graphs[0].shape.mean.shape[1])
+
+    @property
+    def grey(self) -> GreyScale:
+        return self.graphs[0].grey
+
+    @property
+    def regions(self) -> list[Region]:
+        return [each.region for each in self.region_models]
+
+    @property
+    def has_physical_scale(self) -> bool:
+        return self.frame is None
+
+    def check_options(self, options: FitOptions, pinned: bool) -> None:
+        if options.start_slice is not None:
+            raise UsageError("--start-slice applies to shape-loci templates, but this is a graph model.")
+
+    def mean_shapes(self) -> list[MeanShape]:
+        return [
+            MeanShape(each.name, each.landmark_names, each.shape.mean, each.shape.edges, each.shape.deviations)
+            for each in self.graphs
+        ]
+
+    def describe(self) -> list[str]:
+        lines = []
+        for each in self.graphs:
+            graph = f"{len(each.landmark_names)} landmarks, {len(each.shape.edges)} edges; {each.grey.describe()}"
+            if not isinstance(each, RegionModel):
+                lines.append(f"{each.name}: {graph}")
+                continue
+            lines.append(f"{each.name}: label {each.region.label}, {graph}")
+            if self.ndim == 3:
+                least, _, greatest = each.region.sizes
+                lines.append(f"  volume in training: {least / 1000:.1f} to {greatest / 1000:.1f} ml")
+        return lines
+
+
+def frame_scaling(frame: float | None, grid: Grid) -> Array:
+    """Return the affine from a scan's coordinates to the model's."""
+    scale = 1.0 if frame is None else frame / float(np.linalg.norm(grid.spacing * grid.shape))
+    return affine_from(np.eye(grid.ndim) * scale)

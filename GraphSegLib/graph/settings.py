@@ -1,0 +1,82 @@
+"""The numbers that steer a graph model's fit. A model keeps those that it was made with."""
+
+from dataclasses import dataclass, field
+
+from ..solvers.problem import SolverSettings
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """One level of the search (thesis 4.3.1, 6.6.3)."""
+
+    solver: SolverSettings = field(default_factory=SolverSettings)
+    max_grid_points: tuple[int, ...] = (2500, 1331)
+    """The size of a landmark's search grid, in 2D and in 3D."""
+    radius_quantile: float = 0.75
+    min_candidates: int = 12
+    min_outlier_cost: float = 0.1
+    outlier_energy: float = 30.0
+    """A landmark whose edges cost more than this on average had no candidate near its true place."""
+    cell_stiffness: float = 6.0
+    """How firmly a landmark keeps to its chosen candidate when the shape model moves it within its grid cell."""
+
+
+@dataclass(frozen=True)
+class RegionSettings:
+    """Cleaning a region and judging it. Confidence and misfit are about 1 for a sound fit."""
+
+    max_logit: float = 8.0
+    corrected_logit: float = 2.0
+    """The log-odds given to a cavity that is filled, and, negated, to an island that is dropped."""
+    stray_share: float = 0.04
+    cavity_share: float = 0.8
+    """A cavity is filled if the mesh encloses this share of it."""
+    min_size_share: float = 0.1
+    """A region this much smaller than the smallest in training is a false alarm."""
+    usual_misfit: float = 0.4
+    """The median product of a landmark's shape energy and the border's distance from the mesh, on unseen cases."""
+    implausible: float = 0.15
+    """A region is not found if its confidence, times its relative size, over its misfit, is below this."""
+    max_counted_size: float = 1.5
+    max_counted_misfit: float = 2.0
+    upright_confidence: float = 0.85
+    """Above this, a CT is taken to lie as its header says."""
+    rotated_confidence: float = 0.5
+    rotated_advantage: float = 1.15
+    rotated_misfit: float = 3.0
+    review_confidence: float = 0.45
+    review_misfit: float = 1.7
+
+
+@dataclass(frozen=True)
+class PinSettings:
+    """How far a pin acts. Shares are of the distance that it drags the border, and the other lengths in voxels."""
+
+    bump_share: float = 0.3
+    bump_voxels: float = 2.0
+    reach_share: float = 1.0
+    reach_voxels: float = 9.0
+    rod_voxels: float = 2.0
+    fade_voxels: float = 3.0
+    touch_voxels: float = 1.5
+    initial_logit: float = 4.0
+    """The log-odds that the dragged patch starts with: the image may still overrule it."""
+
+
+@dataclass(frozen=True)
+class PairSettings:
+    """Two scans of one patient (thesis 7.4.3). Lengths are shares of the shape's radius."""
+
+    smoothness: float = 0.3
+    default_change: float = 0.01
+    """Without training pairs, how far a landmark departs from the smooth change."""
+    max_discount: float = 0.01
+    """If the joint fit alters the change in size by more than this share of the first size, the change is local."""
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    search: SearchSettings = field(default_factory=SearchSettings)
+    region: RegionSettings = field(default_factory=RegionSettings)
+    pins: PinSettings = field(default_factory=PinSettings)
+    pairs: PairSettings = field(default_factory=PairSettings)

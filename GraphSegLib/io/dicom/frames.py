@@ -1,0 +1,212 @@
+"""One description for every frame, whether its file holds one frame or many."""
+
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.multival import MultiValue
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from ...errors import GraphSegError
+from ...geometry.image import Array
+from ...geometry.mesh import unit
+from ..stored import check_size
+
+# Scanners bend the standard in many harmless ways, and pydicom would print a warning for each.
+warnings.filterwarnings("ignore", module="pydicom")
+
+# What tells apart images of one series at one place, with the word that a list of series uses for it.
+PHASE_TAGS = {
+    "AcquisitionNumber": "acquisition",
+    "FrameAcquisitionNumber": "acquisition",
+    "TemporalPositionIdentifier": "time point",
+    "TemporalPositionIndex": "time point",
+    "EchoNumbers": "echo",
+    "EffectiveEchoTime": "echo time",
+    "StackID": "stack",
+    "ConvolutionKernel": "kernel",
+}
+# The calibrated spacing comes first; the others are the detector's.
+SPACING_TAGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
+PIXEL_TAGS = (
+    *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration"),
+    *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"),
+    *(f"{color}PaletteColorLookupTable{item}" for color in ("Red", "Green", "Blue") for item in ("Descriptor", "Data")),
+)
+SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Frame `index` of a file. `axes` are the (3, 2) LPS steps to the next row and to the next column."""
+
+    path: Path
+    index: int
+    shape: tuple[int, int]
+    axes: Array
+    position: Array | None
+    thickness: float
+    rescale: tuple[float, float]
+    modality: str
+    patient: str
+    series: str
+    series_number: int
+    description: str
+    date: str
+    time: str
+    phase: tuple[tuple[str, str], ...]
+    order: tuple[int, int]
+    """The instance number, then the place in the file."""
+    identity: str
+    is_capture: bool
+    segment: int
+
+    @cached_property
+    def normal(self) -> Array:
+        return unit(np.cross(self.axes[:, 1], self.axes[:, 0]))
+
+
+@contextmanager
+def damage_in(path: Path) -> Iterator[None]:
+    """pydicom parses lazily and raises many kinds of error. The file's name may be a patient's, so it is a detail."""
+    try:
+        yield
+    except (GraphSegError, MemoryError):
+        raise
+    except Exception as error:
+        raise GraphSegError("A DICOM file is damaged or cut short.", f"It is {path} ({error}).") from error
+
+
+def read_dataset(path: Path, pixels: bool = False) -> Dataset:
+    dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    return dataset
+
+
+class _Tags:
+    """A frame's values: its own functional groups first, then the shared ones, then the file's."""
+
+    def __init__(self, dataset: Dataset, groups: Iterable[Dataset] = ()) -> None:
+        self._sources = [
+            *(each.value[0] for group in groups for each in group if each.VR == "SQ" and each.value),
+            dataset,
+        ]
+
+    def value(self, *keywords: str) -> Any:
+        for keyword in keywords:
+            tag = pydicom.datadict.keyword_dict[keyword]
+            for source in self._sources:
+                if tag in source and not source[tag].is_empty:
+                    return source[tag].value
+        return None
+
+    def text(self, *keywords: str) -> str:
+        value = self.value(*keywords)
+        return (
+            " ".join(map(str, value)) if isinstance(value, MultiValue) else "" if value is None else str(value).strip()
+        )
+
+    def number(self, default: float, *keywords: str) -> float:
+        value = self.value(*keywords)
+        return default if value is None else float(value)
+
+    def vector(self, length: int, *keywords: str) -> Array | None:
+        for keyword in keywords:
+            values = np.array(self.value(keyword) or [], float)
+            if values.shape == (length,) and np.isfinite(values).all() and (values.any() or length == 3):
+                return values
+        return None
+
+
+def _frame(path: Path, index: int, tags: _Tags, shares_position: bool) -> Frame:
+    spacing, cosines = tags.vector(2, *SPACING_TAGS), tags.vector(6, "ImageOrientationPatient")
+    directions = np.eye(3)[[1, 0]] if cosines is None else unit(cosines.reshape(2, 3)[::-1])
+    position, step = tags.vector(3, "ImagePositionPatient"), tags.number(0, "SpacingBetweenSlices")
+    if shares_position and position is not None:
+        # Without functional groups, a file gives its first frame's position and the step to the others.
+        position = position + index * step * np.cross(*directions[::-1]) if step else None
+    if spacing is None and tags.text("Modality") in ("CT", "MR") and position is not None and not _is_capture(tags):
+        spacing = np.full(2, np.nan)
+    return Frame(
+        path=path,
+        index=index,
+        shape=(int(tags.value("Rows")), int(tags.value("Columns"))),
+        axes=directions.T * (1 if spacing is None else np.abs(spacing)),
+        position=position,
+        thickness=tags.number(0, "SliceThickness"),
+        rescale=(tags.number(1, "RescaleSlope") or 1, tags.number(0, "RescaleIntercept")),
+        modality=tags.text("Modality"),
+        patient=tags.text("PatientID", "PatientName"),
+        series=tags.text("SeriesInstanceUID"),
+        series_number=int(tags.number(0, "SeriesNumber")),
+        description=tags.text("SeriesDescription"),
+        date=tags.text("FrameAcquisitionDateTime", "AcquisitionDate", "SeriesDate", "StudyDate")[:8],
+        time=tags.text("FrameAcquisitionDateTime")[8:] or tags.text("AcquisitionTime", "ContentTime", "SeriesTime"),
+        phase=tuple((word, tags.text(keyword)) for keyword, word in PHASE_TAGS.items()),
+        order=(int(tags.number(0, "InstanceNumber")), index),
+        identity=tags.text("SOPInstanceUID") or str(path),
+        is_capture=_is_capture(tags),
+        segment=int(tags.number(0, "ReferencedSegmentNumber")),
+    )
+
+
+def _is_capture(tags: _Tags) -> bool:
+    return tags.text("SOPClassUID").startswith(SECONDARY_CAPTURE)
+
+
+def frames_of(path: Path, dataset: Dataset) -> list[Frame]:
+    """Return the frames of an image; none for a localiser, or for a file without pixels such as a report."""
+    tags = _Tags(dataset)
+    if not tags.value("Rows") or not tags.value("Columns") or "LOCALIZER" in tags.text("ImageType"):
+        return []
+    count = int(tags.number(1, "NumberOfFrames")) or 1
+    check_size(path, (count, max(int(tags.value("Rows")) * int(tags.value("Columns")), 2**14)))
+    shared, own = (dataset.get(f"{kind}FunctionalGroupsSequence") or [] for kind in ("Shared", "PerFrame"))
+    return [
+        _frame(path, k, _Tags(dataset, [*own[k : k + 1], *shared]), shares_position=count > 1 and k >= len(own))
+        for k in range(count)
+    ]
+
+
+def _decoded_by_gdcm(dataset: Dataset) -> Array:
+    """Decode a copy that holds only the pixels, so that GDCM neither rescales them nor stumbles over the geometry."""
+    copy = Dataset({dataset[key].tag: dataset[key] for key in PIXEL_TAGS if key in dataset})
+    copy.SOPClassUID, copy.SOPInstanceUID = f"{SECONDARY_CAPTURE}.3", "1.2"
+    copy.PhotometricInterpretation = copy.PhotometricInterpretation.replace("MONOCHROME1", "MONOCHROME2")
+    copy.file_meta, copy.preamble = FileMetaDataset(), bytes(128)
+    syntax = dataset.file_meta.TransferSyntaxUID
+    copy.file_meta.TransferSyntaxUID = syntax if syntax.is_compressed else ExplicitVRLittleEndian
+    if pydicom.__version__ < "3":
+        copy.is_little_endian, copy.is_implicit_VR = True, False
+    with tempfile.TemporaryDirectory(prefix="graphseg-") as folder:
+        pydicom.dcmwrite(path := Path(folder, "pixels.dcm"), copy)
+        return np.asarray(sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO")))
+
+
+def read_pixels(path: Path) -> Array:
+    """Return a file's stored values as [frame, row, column], bright where they are shown bright; colour as grey."""
+    with damage_in(path):
+        dataset = read_dataset(path, pixels=True)
+        photometry, shape = dataset.PhotometricInterpretation, (dataset.Rows, dataset.Columns)
+        # Slicer's pydicom has no decoder for lossless JPEG, but its ITK has.
+        if dataset.file_meta.TransferSyntaxUID.is_compressed or not photometry.startswith("MONOCHROME"):
+            pixels = _decoded_by_gdcm(dataset)
+        else:
+            pixels = dataset.pixel_array
+            if pixels.dtype.kind in "iu" and (unused := dataset.BitsAllocated - dataset.BitsStored):
+                pixels = (pixels << unused) >> unused
+        if not photometry.startswith("MONOCHROME"):
+            pixels = pixels.mean(-1, dtype=np.float32)
+        if photometry == "MONOCHROME1":
+            pixels = (-1 if dataset.PixelRepresentation else 2**dataset.BitsStored - 1) - pixels
+        return np.asarray(pixels, pixels.dtype.newbyteorder("=")).reshape(-1, *shape)

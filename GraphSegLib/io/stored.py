@@ -1,0 +1,59 @@
+"""What every image codec returns."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import GraphSegError
+from ..geometry.image import Array, Image
+from ..geometry.scan import Scan
+
+MAX_VOXELS = 2**31
+"""About six whole-body scans of 512 x 512 x 1,300."""
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    """A file's voxels where Slicer shows them. Channels are a last axis of the array, beyond the affine's.
+
+    `notes`, `acquired` and `header` are those of `Scan`.
+    """
+
+    image: Image
+    modality: str = ""
+    notes: tuple[str, ...] = ()
+    acquired: Array | None = None
+    header: object = None
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    to_pixels: Array | None = None
+    """For a picture, the affine from LPS to the pixels of the upright picture."""
+
+    @property
+    def channels(self) -> list[Array]:
+        array = self.image.array
+        return list(np.moveaxis(array, -1, 0)) if array.ndim == len(self.image.affine) else [array]
+
+    def as_scan(self, name: str, values: Array) -> Scan:
+        """Return a scan with one value for each of the file's voxels."""
+        scan = Scan.of(name, self.image.with_array(values), self.modality)
+        scan = replace(scan, notes=self.notes, acquired=self.acquired, header=self.header)
+        return scan if self.to_pixels is None else replace(scan.reframed(self.to_pixels), is_picture=True)
+
+
+def check_size(path: Path, size: Sequence[int]) -> None:
+    if math.prod(size) > MAX_VOXELS:
+        raise GraphSegError(f"{path} has {math.prod(size):,} voxels; the limit is {MAX_VOXELS:,}.")
+
+
+def rescaled(values: Array, slope: float, intercept: float) -> Array:
+    """Return `values` times `slope` plus `intercept`: as 16-bit integers where that is exact, else as float32."""
+    if slope == 1 and intercept == 0:
+        return values
+    if slope == 1 and intercept % 1 == 0 and values.dtype.kind in "iu":
+        ends = intercept, int(values.min()) + intercept, int(values.max()) + intercept
+        if min(ends) >= -(2**15) and max(ends) < 2**15:
+            return values.astype(np.int16) + np.int16(intercept)
+    return values.astype(np.float32) * np.float32(slope) + np.float32(intercept)

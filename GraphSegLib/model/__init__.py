@@ -1,0 +1,1 @@
+"""A trained model of either method, its card and its .gsm file."""

@@ -1,0 +1,1 @@
+"""What segmenting gives: structures, status and measurements, and their files."""
