@@ -15,6 +15,7 @@ import vtk
 from host.pythonqt import dialog_answers
 from support import radiographs
 from support.datasets import dice, write_image, write_radiographs
+from support.scene import erase_top_half, voxels
 
 from GraphSegLib import GraphSegError
 from GraphSegLib.evaluation.phantoms import make_phantom
@@ -25,24 +26,6 @@ from GraphSegLib.io.labels import read_labels
 from GraphSegLib.io.markups import read_drawing
 
 ROOT = Path(__file__).parents[2]
-
-
-def voxels(result):
-    segmentation = result.segmentation
-    return (
-        slicer.util.arrayFromSegmentBinaryLabelmap(
-            segmentation, segmentation.GetSegmentation().GetNthSegmentID(0), result.volume
-        )
-        > 0
-    )
-
-
-def erase_top_half(result):
-    mask, segmentation = voxels(result), result.segmentation
-    mask[len(mask) // 2 :] = False
-    identifier = segmentation.GetSegmentation().GetNthSegmentID(0)
-    slicer.util.updateSegmentBinaryLabelmapFromArray(mask.astype(np.uint8), segmentation, identifier, result.volume)
-    return mask
 
 
 def test_nodes_agree_with_the_truth_and_with_each_other(host, volume, phantom, model_file):
