@@ -89,11 +89,11 @@ class View:
         if self._shading is not None:
             intensity = intensity * resample(self._shading, grid)
         intensity = self._curve.take((intensity * 1023).astype(np.intp), mode="clip")
-        fineness = min(1.0, float(self.scan.grid.spacing.min() / grid.spacing.min()) * 1.3)
-        intensity = smooth(intensity, self._blur * fineness)
+        resolution_ratio = min(1.0, float(self.scan.grid.spacing.min() / grid.spacing.min()) * 1.3)
+        intensity = smooth(intensity, self._blur * resolution_ratio)
         if self._noise:
             noise = np.random.default_rng(self._seed).random(grid.shape, np.float32) - 0.5
-            intensity += noise * np.float32(3.5 * self._noise * fineness)
+            intensity += noise * np.float32(3.5 * self._noise * resolution_ratio)
         return np.clip(intensity, 0, 1)
 
 

@@ -1,4 +1,4 @@
-"""Finding cases whose marks contradict the others', before they spoil a model."""
+"""Finding cases whose marks contradict the others', before a model learns from them."""
 
 from collections.abc import Mapping, Sequence
 
@@ -27,7 +27,7 @@ def _cause(shape: Array, reference: Array, names: Sequence[str], usual: float) -
     )
     if len(shape) < 2 or (misfit := _misfit(shape, reference)) < max(IMPROVEMENT * usual, 0.1 * radius(reference)):
         return None
-    # A case that merely lies turned is no mistake.
+    # A case that is merely rotated is no mistake.
     if (
         len(shape) > 2
         and _misfit(transform(fit_pose(shape, reference, "similarity"), shape), reference) < misfit / IMPROVEMENT

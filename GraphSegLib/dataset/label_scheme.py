@@ -36,7 +36,7 @@ class LabelScheme:
                 for key, item in content["labels"].items()
             }
             order = [int(value) for value in content.get("regions_class_order") or ()]
-        except (TypeError, ValueError) as error:
+        except (OverflowError, TypeError, ValueError) as error:
             raise GraphSegError(f'{path} needs labels of the form {{"liver": 1}} or {{"whole": [1, 2]}}.') from error
         ignore = next(iter(listed.pop("ignore", ())), None)
         listed = {name: values for name, values in listed.items() if any(values)}

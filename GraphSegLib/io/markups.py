@@ -35,7 +35,7 @@ def _placed_points(markup: dict[str, Any], path: Path) -> Named:
             position = np.array(point["position"], float)
             if position.shape != (3,) or not np.isfinite(position).all():
                 raise GraphSegError(f"{path} gives {point.get('label')!r} a position that is not three numbers.")
-            points.append((str(point.get("label", "")).strip(), position * to_lps))
+            points.append((str(point.get("label") or "").strip(), position * to_lps))
     return points
 
 

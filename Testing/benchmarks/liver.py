@@ -189,7 +189,7 @@ def change():
 
 
 def orientation():
-    """liver_dicom stored in all 48 axis orders, and turned about the long axis without the header saying so."""
+    """liver_dicom stored in all 48 axis orders, and rotated about the long axis without the header saying so."""
     model, image = gs.load_model(), read_scan(DICOM / "images/ircadb_01").image
     truth, plain = (
         read_scan(DICOM / "labels/ircadb_01.nii.gz").image.array > 0,
@@ -200,7 +200,7 @@ def orientation():
         rotation = affine_from(plane_rotation(quarters * np.pi / 2, 3).round())
         rows.append(
             {
-                "copy": f"turned {90 * quarters}",
+                "copy": f"rotated {90 * quarters}",
                 "dice": dice(gs.segment(Scan.of("", image.moved(rotation)), model).labels > 0, truth),
             }
         )

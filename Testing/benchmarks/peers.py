@@ -61,7 +61,7 @@ def _scores(found, case):
 def side_by_side(run):
     dataset, options = RUNS[run]
     cases = open_dataset(DATA / dataset, label=options.get("label", ()))
-    training, test = (cases.subset(part) for part in split_folds(cases, 4, 0, None)[0])
+    training, test = (cases.subset(each) for each in split_folds(cases, 4, 0, None)[0])
     RESULTS.mkdir(exist_ok=True)
     rows = []
     for method in "ours", *PEERS[run]:

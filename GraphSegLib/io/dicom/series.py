@@ -116,9 +116,9 @@ def _sweeps(frames: Sequence[Frame]) -> list[list[Frame]]:
     runs = _runs(in_order)
     numbered = len({frame.order for frame in frames}) == len(frames) and MIN_SWEEP * len(runs) <= len(frames)
     if is_even(heights):
-        # Even steps are one sweep, however they are numbered, unless the runs take strict turns.
-        turns = [upwards[start :: len(runs)] for start in range(len(runs))]
-        return runs if numbered and all(run in turns for run in runs) else [upwards]
+        # Even steps are one sweep, however they are numbered, unless the runs strictly alternate.
+        alternating = [upwards[start :: len(runs)] for start in range(len(runs))]
+        return runs if numbered and all(run in alternating for run in runs) else [upwards]
     if numbered:
         return runs
     places = dict(zip(upwards, np.cumsum(np.r_[0, np.diff(heights) > SAME_POSITION_MM]).tolist(), strict=True))
@@ -127,8 +127,8 @@ def _sweeps(frames: Sequence[Frame]) -> list[list[Frame]]:
         count = max(map(len, repeats))
         return [_upwards([each[k] for each in repeats if k < len(each)]) for k in range(count)]
     # Short and long steps that alternate are two sweeps, one a little above the other.
-    alternating = len(frames) >= 2 * MIN_SWEEP and is_even(heights[::2]) and is_even(heights[1::2])
-    return [upwards[::2], upwards[1::2]] if alternating else [upwards]
+    is_two = len(frames) >= 2 * MIN_SWEEP and is_even(heights[::2]) and is_even(heights[1::2])
+    return [upwards[::2], upwards[1::2]] if is_two else [upwards]
 
 
 def _joined(stack: Stack, sweep: list[Frame]) -> Stack | None:

@@ -69,9 +69,9 @@ def train(cases, seconds):
 
 @torch.inference_mode()
 def predict(model, image):
-    network, grey, parts = model
+    network, grey, pieces = model
     grid = image.grid.respaced(SPACING[image.ndim])
     grid = grid.window(tuple(slice(0, -(-length // 16) * 16) for length in grid.shape))
     logits = _forward(network, [resample(grey.apply(image, grid.spacing), grid)])[0, 0].numpy()
-    logits[(logits > 0) & ~masks.largest_pieces(logits > 0, parts)] = -4
+    logits[(logits > 0) & ~masks.largest_pieces(logits > 0, pieces)] = -4
     return resample(Image(logits, grid.affine), image.grid) > 0
