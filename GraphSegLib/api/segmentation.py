@@ -33,7 +33,7 @@ def _check_hounsfield(scan: Scan, model: Model) -> None:
     needs = "The model needs CT in Hounsfield units, but the scan is not"
     if scan.modality not in ("", "CT", "OT"):
         raise GraphSegError(f"{needs}: its modality is {scan.modality}.")
-    if not looks_calibrated(scan.image):
+    if not looks_calibrated(scan.padding):
         raise GraphSegError(f"{needs}: apart from any padding, it has no values as low as fat or air.")
 
 

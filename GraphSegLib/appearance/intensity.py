@@ -15,9 +15,9 @@ HOUNSFIELD_FLOOR = -30
 MAX_SOFT_TISSUE = 500
 
 
-def looks_calibrated(image: Image) -> bool:
-    """Tell whether the measured values can be Hounsfield units."""
-    padding = Padding(image)
+def looks_calibrated(image: Image | Padding) -> bool:
+    """Tell whether an image's measured values can be Hounsfield units. Pass its Padding if that is known."""
+    padding = image if isinstance(image, Padding) else Padding(image)
     darkest, bright = np.percentile(padding.measured_sample(), [0.5, 90])
     # In a scan without noise or fat, such as a phantom's, the air itself is the lowest value and stands apart.
     only_air = padding.fill is not None and BELOW_AIR <= padding.fill <= AIR and bright < MAX_SOFT_TISSUE

@@ -28,7 +28,7 @@ def without_nan(array: Array) -> Array:
 
 def _blank_slices(array: Array, axis: int, fill: float | None) -> Array:
     """Tell which slices along `axis` hold one value, besides the `fill`, where their neighbours hold an image."""
-    steps = [1 if k == axis else max(length // 32, 1) for k, length in enumerate(array.shape)]
+    steps = [1 if k == axis else max(length // 16, 1) for k, length in enumerate(array.shape)]
     rows = np.moveaxis(array[tuple(slice(None, None, step) for step in steps)], axis, 0).reshape(array.shape[axis], -1)
     values, counted = rows.max(1), rows != fill
     runs, count = ndimage.label(((rows == values[:, None]) | ~counted).all(1))
@@ -66,12 +66,13 @@ class Padding:
         """Return evenly spread values, away from the fill and from blank slices."""
         places = [np.arange(0, length, thinning_step(self._image.array)) for length in self._image.array.shape]
         # Resampling blends the fill into the voxels beside it.
-        measured = ~ndimage.maximum_filter(self.at(np.ix_(*places)), 3)
+        padded = self.at(np.ix_(*places))
+        measured = ~ndimage.maximum_filter(padded, 3) if padded.any() else padded
         return self._sample[measured] if measured.any() else self._sample
 
     def at(self, index: tuple[Array, ...]) -> Array:
         """Tell which voxels are padding; `index` has an array for each axis, and those broadcast."""
-        padded = self._image.array[index] == self.fill
+        padded = self._image.array[index] == (np.nan if self.fill is None else self.fill)
         for blank, places in zip(self._blank, index, strict=True):
             padded |= blank[places]
         return padded

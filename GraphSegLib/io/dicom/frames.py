@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import pydicom
 import SimpleITK as sitk
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from ...errors import GraphSegError
@@ -93,6 +94,9 @@ def read_dataset(path: Path, pixels: bool = False) -> Dataset:
     return dataset
 
 
+_tag = cache(Tag)
+
+
 class _Tags:
     """A frame's values: its own functional groups first, then the shared ones, then the file's."""
 
@@ -104,10 +108,10 @@ class _Tags:
 
     def value(self, *keywords: str) -> Any:
         for keyword in keywords:
-            tag = pydicom.datadict.keyword_dict[keyword]
+            tag = _tag(keyword)
             for source in self._sources:
-                if tag in source and not source[tag].is_empty:
-                    return source[tag].value
+                if (element := source.get(tag)) is not None and not element.is_empty:
+                    return element.value
         return None
 
     def text(self, *keywords: str) -> str:
