@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from GraphSegLib import GraphSegError
 from GraphSegLib.frontend.files import ACCEPTED, DRAFT, PathLike, Segment, Workspace
 from GraphSegLib.frontend.findings import Findings
-from GraphSegLib.frontend.geometry import Array, Image, Scan, between_anchors, graph
+from GraphSegLib.frontend.geometry import Array, Scan, between_anchors, graph
 
 from .scene import markups, segments, views
 from .scene.case import ROLES, CaseNodes
@@ -309,7 +309,7 @@ class Annotator:
         workspace.add_points(*(name for name in points if name not in workspace.points))
         case.showPoints(workspace.points, case.placed() | points, case.missing())
         for outline in outlines:
-            case.setSegment(Segment(outline.label, outline.name, cast(Image, outline.mask), outline.color))
+            case.setSegment(outline.segment)
         self._unsaved.update(SAVE_MS)
         self.save()
 

@@ -11,7 +11,7 @@ import slicer
 
 import GraphSegLib as gs
 from GraphSegLib import GraphSegError
-from GraphSegLib.frontend.files import PathLike
+from GraphSegLib.frontend.files import PathLike, is_bundled
 from GraphSegLib.frontend.findings import CURVE_LEVELS, Findings, Levels, MeanShape, Measurement, TemplateFindings
 from GraphSegLib.frontend.geometry import Image
 from GraphSegLib.frontend.templates import is_template
@@ -43,15 +43,16 @@ from .worker.requests import (
 )
 
 
-def _text(path: PathLike | None) -> str | None:
-    return None if path is None else str(Path(path).absolute())
+def _text(model: PathLike | None) -> str | None:
+    """Return a model as the worker and a saved scene need it: a bundled one's name, or a whole path."""
+    return None if model is None else str(model if is_bundled(model) else Path(model).absolute())
 
 
 class Logic:
     """Methods that take a `callback` wait and return their value without one.
 
     With one they return a Job at once, and pass it to the callback when it is done. `model` is a .gsm
-    file, or None for the bundled liver model. Errors are raised, or put in the Job, as one sentence.
+    file, "abdomen", or None for the bundled liver model. Errors are raised, or put in the Job, as one sentence.
     """
 
     def __init__(self, scene: Any, later: Later) -> None:

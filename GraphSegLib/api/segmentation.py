@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..appearance.intensity import looks_calibrated
 from ..errors import GraphSegError, UsageError
-from ..geometry.image import Image
+from ..geometry.image import Image, thinned
 from ..geometry.scan import Scan
 from ..graph.fit.graph_fit import GraphFit
 from ..graph.model import GraphModel
@@ -35,6 +35,11 @@ def _check_hounsfield(scan: Scan, model: Model) -> None:
         raise GraphSegError(f"{needs}: its modality is {scan.modality}.")
     if not looks_calibrated(scan.padding):
         raise GraphSegError(f"{needs}: apart from any padding, it has no values as low as fat or air.")
+
+
+def _check_not_blank(scan: Scan) -> None:
+    if np.ptp(thinned(scan.image.array)) == 0 and np.ptp(scan.image.array) == 0:
+        raise GraphSegError("The scan is blank: all of its voxels have one value.")
 
 
 class Session:
@@ -62,6 +67,7 @@ class Session:
         self.fit: Fit
         try:
             _check_hounsfield(self.scan, self.model)
+            _check_not_blank(self.scan)
             if isinstance(method, GraphModel):
                 self.fit = GraphFit(method, self.scan, options, report)
             else:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..dataset.training_set import TrainingSet, open_dataset
+from ..dataset.training_set import Datasets, TrainingSet, open_dataset
 from ..graph.model import GraphModel
 from ..graph.train.training import train_graph_model
 from ..io.files import PathLike, fingerprint_of
@@ -28,7 +28,7 @@ def train_on(cases: TrainingSet, settings: Settings, progress: Progress = silent
 
 
 def train(
-    dataset: PathLike,
+    dataset: Datasets,
     *,
     labels: str | None = None,
     label: Sequence[str | int] | str | int = (),
@@ -36,7 +36,7 @@ def train(
     progress: Progress = silent,
     **settings: Any,
 ) -> Model:
-    """Train on a dataset folder. The arguments are `graphseg train`'s options; `settings` are those of `Settings`."""
+    """Train on one or more dataset folders, with `graphseg train`'s options; `settings` are those of `Settings`."""
     chosen = Settings(**settings)
     chosen.check_apply(["graph"] * (graph is not None))
     cases = open_dataset(dataset, labels, label, graph, span(progress, 0, 0.03), chosen.least_cases)

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import __version__
 from ..dataset.label_scheme import LabelScheme
-from ..dataset.training_set import TrainingSet, open_dataset
+from ..dataset.training_set import Datasets, TrainingSet, dataset_roots, open_dataset
 from ..errors import GraphSegError, WriteError
 from ..evaluation import plots
 from ..evaluation.folds import split_folds
@@ -73,7 +73,7 @@ def _train_folds(
 
 
 def crossval(
-    dataset: PathLike,
+    dataset: Datasets,
     out: PathLike,
     *,
     folds: int | str = 4,
@@ -91,7 +91,7 @@ def crossval(
     """Do what `graphseg crossval` does. `folds` may be "loo"; `train_size` limits each fold's training cases."""
     chosen, workers = Settings(**settings), Workers(jobs, scheduler)
     chosen.check_apply([name for name, value in (("graph", graph), ("solver", solver)) if value is not None])
-    dataset, out = workers.path(dataset), workers.path(out)
+    dataset, out = list(map(workers.path, dataset_roots(dataset))), workers.path(out)
     check_own_summary(out)
     check_own_scores(out)
     cases = open_dataset(dataset, labels, label, graph, span(progress, 0, 0.02), chosen.least_cases)
@@ -125,7 +125,7 @@ def crossval(
 
 
 def learning_curve(
-    dataset: PathLike, out: PathLike, sizes: Sequence[int], *, progress: Progress = silent, **options: Any
+    dataset: Datasets, out: PathLike, sizes: Sequence[int], *, progress: Progress = silent, **options: Any
 ) -> list[dict[str, Any]]:
     """Cross-validate with each number of training cases, into `out/size-N`; return and write the summary by size."""
     out, rows = Path(out), list[dict[str, Any]]()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import expm
 
 from ..geometry.filters import random_field, resample, smooth
-from ..geometry.image import Array, Grid, Image, affine_from, transform
+from ..geometry.image import Array, Grid, Image, affine_from
 from .intensity import Pyramid
 
 UNENHANCED_SHARE = 0.2
@@ -37,7 +37,7 @@ class Variation:
     tissue_deviation: float = 0.0
     """How far the structure's brightness varies between patients."""
     lesion_contrast: float = 0.0
-    """The surroundings' brightness less the structure's, which is where lesions tend."""
+    """The surroundings' brightness less the structure's, which is where lesions tend; 0 for no lesions."""
     window: tuple[float, float] | None = None
     """The Hounsfield units of the grey values 0 and 1, if some views are to lose their contrast agent."""
 
@@ -95,50 +95,3 @@ class View:
             noise = np.random.default_rng(self._seed).random(grid.shape, np.float32) - 0.5
             intensity += noise * np.float32(3.5 * self._noise * resolution_ratio)
         return np.clip(intensity, 0, 1)
-
-
-class RegionView(View):
-    """A view that also changes the structure's own tissue, as fat, contrast agent and lesions do."""
-
-    def __init__(
-        self,
-        scan: Pyramid,
-        truth: Pyramid,
-        variation: Variation,
-        rng: np.random.Generator,
-        ignored: Pyramid | None = None,
-    ) -> None:
-        coarse = truth.level(np.full(truth.grid.ndim, variation.size / 20))
-        inside = coarse.grid.to_world(np.argwhere(coarse.array >= coarse.array.max() / 2))
-        super().__init__(scan, random_pose(inside.mean(0), variation.rotation, variation.stretch, rng), variation, rng)
-        self.cut_near(np.array([inside.min(0), inside.max(0)]), rng)
-        self._truth, self._ignored = truth, ignored
-        self._shift = rng.normal(0, variation.tissue_deviation) * (rng.random() < 0.5)
-        count = rng.integers(1, 6) * (rng.random() < 0.4)
-        self._lesions = [
-            (
-                transform(self.pose, rng.choice(inside)),
-                variation.size * np.exp(rng.uniform(np.log(0.04), np.log(0.28)) + rng.normal(0, 0.15, scan.grid.ndim)),
-                variation.lesion_contrast * rng.uniform(-0.2, 1.0),
-            )
-            for _ in range(count)
-        ]
-
-    def truth(self, grid: Grid) -> Array:
-        """Return the share of each voxel that the structure fills."""
-        return self._drawn(self._truth, grid)
-
-    def known(self, grid: Grid) -> Array | bool:
-        """Tell which voxels have a known class."""
-        return self._ignored is None or self._drawn(self._ignored, grid) < 0.5
-
-    def _tissue(self, intensity: Array, grid: Grid) -> Array:
-        if not self._shift and not self._lesions:
-            return intensity
-        change = np.zeros_like(intensity)
-        for centre, radii, contrast in self._lesions:
-            box = grid.box_around(np.array([centre - 1.3 * radii, centre + 1.3 * radii]))
-            steps = zip(np.ogrid[box], grid.to_index(centre), grid.spacing / radii[::-1], strict=True)
-            distance = np.sqrt(sum(((index - middle) * step) ** 2 for index, middle, step in steps))
-            change[box] += (contrast - change[box]) * np.clip(4 * (1.1 - distance), 0, 1)
-        return intensity + (change + np.float32(self._shift)) * smooth(self.truth(grid), 0.6)

@@ -1,12 +1,12 @@
 """The learned appearance of a region: passes from coarse to fine, each correcting the one before.
 
-A pass gives the log-odds that each voxel is inside. The first searches the whole scan;
+A pass gives the log-odds that each voxel is inside. The first, the locator, searches the whole scan;
 the others work in a band around the border found so far, and see that estimate among their features.
 """
 
 import dataclasses
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from operator import call
 
 import numpy as np
@@ -69,6 +69,7 @@ class Estimate:
     """An earlier pass's log-odds `field`, with where this patient's structure is and what its grey values are.
 
     `brightness` is the structure's own nearby, against which neither the patient's nor the coil's matters.
+    `rivals` are the first pass's greatest log-odds of any other structure, if the model knows others.
     """
 
     field: Image
@@ -77,9 +78,10 @@ class Estimate:
     median: float
     spread: float
     brightness: Image
+    rivals: Image | None
 
     @classmethod
-    def of(cls, source: Source, field: Image, settings: CascadeSettings) -> "Estimate":
+    def of(cls, source: Source, field: Image, rivals: Image | None, settings: CascadeSettings) -> "Estimate":
         logits, intensity = field.array, source.render(field.grid)
         centre, extent = masks.moments(field.with_array(logits >= min(0, logits.max())))
         low, median, high = np.percentile(
@@ -90,7 +92,7 @@ class Estimate:
         brightness = field.with_array(
             median + smooth(deviation, sigma) / (smooth(inside, sigma) + settings.brightness_floor)
         )
-        return cls(field, centre, extent, median, high - low, brightness)
+        return cls(field, centre, extent, median, high - low, brightness, rivals)
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,8 @@ class Layout:
             "odds": lambda: logits / settings.max_logit,
             "inside": lambda: np.tanh(logits / 2),
         }
+        if (rivals := estimate.rivals) is not None:
+            sources["rivals"] = lambda: np.tanh(resample(rivals, grid) / 4)
         return Features(self.channels, sources, core, extras)
 
 
@@ -148,24 +152,34 @@ class Pass:
     layout: Layout
     network: Network
 
-    def _decide(self, features: Features, band: Array, inside: Array) -> Image:
-        """Ask the network at every other voxel of the band, then at the rest only where those leave a doubt."""
-        core, even = features.core, (slice(None, None, 2),) * band.ndim
-        asked, limit = np.zeros_like(band), self.layout.settings.max_logit
+    def _decide(self, features: Features, band: Array, inside: Array, exact: int) -> list[Image]:
+        """Return each output's log-odds.
+
+        The network is asked at every other voxel of the band, then at the rest where the first `exact` leave a doubt.
+        """
+        core, even, settings = features.core, (slice(None, None, 2),) * band.ndim, self.layout.settings
+        asked, limit = np.zeros_like(band), settings.max_logit
         asked[even] = band[even]
-        sparse = np.where(inside[even], np.float32(limit), np.float32(-limit))
-        sparse[band[even]] = features.predict(self.network, np.flatnonzero(asked))[:, 0].clip(-limit, limit)
-        logits = resample(Image(sparse, core.affine @ np.diag([2] * band.ndim + [1])), core)
-        doubtful = np.flatnonzero((np.abs(logits) < self.layout.settings.doubtful_logit) & ~asked)
-        logits.flat[doubtful] = features.predict(self.network, doubtful)[:, 0].clip(-limit, limit)
-        return Image(logits, core.affine)
+        fields = []
+        for answers in features.predict(self.network, np.flatnonzero(asked)).clip(-limit, limit).T:
+            sparse = np.where(inside[even], np.float32(limit), np.float32(-limit))
+            sparse[band[even]] = answers
+            fields.append(resample(Image(sparse, core.affine @ np.diag([2] * band.ndim + [1])), core))
+        doubts = (np.abs(logits) < settings.doubtful_logit for logits in fields[:exact])
+        doubtful = np.flatnonzero(reduce(np.logical_or, doubts) & ~asked)
+        for logits, answers in zip(fields, features.predict(self.network, doubtful).clip(-limit, limit).T, strict=True):
+            logits.flat[doubtful] = answers
+        return [Image(logits, core.affine) for logits in fields]
 
-    def locate(self, source: Source) -> Image:
-        """Return the log-odds over the whole scan."""
+    def locate(self, source: Source, exact: int) -> list[Image]:
+        """Return each output's log-odds over the whole scan; all but the first `exact` only roughly."""
         features = self.layout.whole_scan(source)
-        return self._decide(features, np.ones(features.core.shape, bool), np.zeros(features.core.shape, bool))
+        return self._decide(features, np.ones(features.core.shape, bool), np.zeros(features.core.shape, bool), exact)
 
-    def refine(self, source: Source, estimate: Estimate) -> Image:
-        """Return the log-odds, decided anew in the band around the estimate's border."""
-        before, band = self.layout.band_around(source, estimate.field)
-        return self._decide(self.layout.features(source, estimate, before.grid), band, before.array > 0)
+    def refine(self, source: Source, estimate: Estimate, within: Array | None = None) -> Image:
+        """Return the log-odds, decided anew in the band around the estimate's border; if given, `within` bounds."""
+        logits, band = self.layout.band_around(source, estimate.field)
+        box = logits.grid.box_around(logits.grid.bounds if within is None else within)
+        features = self.layout.features(source, estimate, logits.grid.window(box))
+        logits.array[box] = self._decide(features, band[box], logits.array[box] > 0, 1)[0].array
+        return logits

@@ -8,15 +8,17 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..correspondence.registration import Anchors, RegistrationSettings, Target, deform, place
+from ..geometry import masks
 from ..geometry.filters import resample, sample, smooth
 from ..geometry.image import Array, Grid, Image
 from ..geometry.isosurface import isosurface, mesh_logits
 from ..geometry.mesh import Mesh
 from ..progress import threaded
 from ..shape.edges import ShapeModel
-from .cascade import Estimate, Pass, confident_share, without_strays
+from .cascade import Estimate, Pass, without_strays
 from .evidence import NotFoundError
 from .intensity import Source
+from .locator import Location
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,16 @@ class BorderSettings:
 
     registration: RegistrationSettings = dataclasses.field(default_factory=RegistrationSettings)
     registration_reaches: tuple[float, ...] = (6, 2, 1)
-    outline_runs: int = 2
+    front_runs: int = 8
+    """How often the second pass may run again where the border still moves."""
+    front_change: float = 3.0
+    front_sigma: float = 0.8
+    front_level: float = 0.4
+    front_share: float = 0.001
+    """The border moves where log-odds flip by `front_change`, in solid patches that exceed this share of the region."""
     revision_runs: int = 3
     """How often the second pass runs again around a pin."""
-    coarse_prior_weight: float = 0.15
+    coarse_prior_weight: float = 0.1
     """How much the first pass's negative log-odds count in the second pass."""
     probe: float = 0.75
     unseen_cost: float = 1.0
@@ -41,43 +49,58 @@ class BorderSettings:
 
 @dataclass(frozen=True)
 class LearnedRegion:
-    """Three passes, with the graph fit between the second and the third.
+    """The two passes that follow the locator, with the graph fit between them.
 
-    The third starts from the second's log-odds and the graph's, which count for `graph_share`.
-    `reference_confidence` is the first pass's confident share on a typical training scan.
+    The last starts from the second's log-odds and the graph's, which count for `graph_share`.
     """
 
-    locator: Pass
     outliner: Pass
     finisher: Pass
     cells: Array
     pieces: int
-    reference_confidence: float
     graph_share: float
     settings: BorderSettings
 
-    def examine(self, scan: Source) -> "LearnedRegionEvidence":
-        located, cascade = self.locator.locate(scan), self.locator.layout.settings
-        found = without_strays(located, self.pieces, cascade)
-        confidence = confident_share(found.array, cascade) / self.reference_confidence
-        return LearnedRegionEvidence(self, scan, confidence, partial(self._outline, scan, located, found))
+    def examine(self, scan: Source, location: Location) -> "LearnedRegionEvidence":
+        return LearnedRegionEvidence(self, scan, location.confidence, partial(self._outline, scan, location))
 
-    def _outline(self, scan: Source, located: Image, field: Image) -> Estimate:
-        """Run the second pass several times, each able to follow a lobe one band further, and average the runs."""
+    def _run(self, scan: Source, location: Location, field: Image, within: Array | None = None) -> tuple[Array, Image]:
+        """Run the second pass from `field`, perhaps only `within` bounds; return the log-odds before and after."""
+        outline = self.outliner.refine(scan, self._estimate_of(scan, field, location), within)
+        before = resample(field.padded(1, -self.outliner.layout.settings.max_logit), outline.grid)
+        box = outline.grid.box_around(outline.grid.bounds if within is None else within)
+        # This pass sees little of where it is. Unchecked, it would grow into any neighbour that looks alike.
+        doubt = np.minimum(resample(location.odds, outline.grid.window(box)), 0)
+        outline.array[box] += self.settings.coarse_prior_weight * doubt
+        return before, outline
+
+    def _cleaned(self, field: Image) -> Image:
         cascade = self.outliner.layout.settings
-        for run in range(self.settings.outline_runs):
-            outline = self.outliner.refine(scan, self._estimate_of(scan, field))
-            # This pass sees little of where it is. Unchecked, it would grow into any neighbour that looks alike.
-            logits = outline.array + self.settings.coarse_prior_weight * np.minimum(resample(located, outline.grid), 0)
-            if run:
-                logits = (logits + run * resample(field.padded(1, -cascade.max_logit), outline.grid)) / (run + 1)
-            field = without_strays(outline.with_array(np.maximum(logits, -cascade.max_logit)), self.pieces, cascade)
-        return self._estimate_of(scan, field)
+        return without_strays(field.with_array(np.maximum(field.array, -cascade.max_logit)), self.pieces, cascade)
 
-    def _estimate_of(self, scan: Source, field: Image) -> Estimate:
+    def _front(self, before: Array, after: Image) -> Array | None:
+        """Return the bounds within which a run moved the border far, so that the next may move it further."""
+        settings, inside = self.settings, after.array > 0
+        flipped = (np.abs(after.array - before) > settings.front_change) & (inside != (before > 0))
+        moved = smooth(flipped, settings.front_sigma) > settings.front_level
+        if np.count_nonzero(moved) <= settings.front_share * np.count_nonzero(inside):
+            return None
+        return after.grid.window(masks.bounding_box(moved)).bounds + np.array([[-1], [1]]) * self.outliner.layout.band
+
+    def _outline(self, scan: Source, location: Location) -> Estimate:
+        """Follow the border, one band a run, until it rests; then average that with one more run."""
+        before, after = self._run(scan, location, location.found)
+        for _ in range(self.settings.front_runs):
+            if (front := self._front(before, after)) is None:
+                break
+            before, after = self._run(scan, location, self._cleaned(after), front)
+        before, after = self._run(scan, location, self._cleaned(after))
+        return self._estimate_of(scan, self._cleaned(after.with_array((after.array + before) / 2)), location)
+
+    def _estimate_of(self, scan: Source, field: Image, location: Location) -> Estimate:
         if field.array.max() <= 0:
             raise NotFoundError
-        return Estimate.of(scan, field, self.outliner.layout.settings)
+        return Estimate.of(scan, field, location.rivals, self.outliner.layout.settings)
 
 
 class LearnedRegionEvidence:

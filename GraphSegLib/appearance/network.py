@@ -16,7 +16,8 @@ LossGradient = Callable[[Array, Array], Array]
 BATCH = 512
 LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.4
-DROPOUT = 0.12
+# By dimension: volumes show a network far more places than pictures do, so it needs less regularisation.
+DROPOUTS = {2: 0.12, 3: 0.05}
 # Keeps whitening from blowing up directions that hold only noise.
 WHITENING_FLOOR = 0.1
 
@@ -43,8 +44,14 @@ class Network:
 
 
 def logistic_gradient(logits: Array, targets: Array) -> Array:
-    """The derivative of the cross-entropy."""
-    return expit(logits) - targets
+    """The derivative of the cross-entropy. A target that is NaN teaches nothing."""
+    return np.nan_to_num(expit(logits) - targets, copy=False)
+
+
+def draw_indices(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return `count` flat indices, each as often as its weight says."""
+    cumulative = np.cumsum(weights, dtype=np.float64)
+    return np.searchsorted(cumulative, (np.arange(count) + rng.random(count)) / count * cumulative[-1])
 
 
 def _whitening(features: Array) -> tuple[Array, Array]:
@@ -73,7 +80,7 @@ def train_network(
     steps: int,
     rng: np.random.Generator,
     progress: Progress = silent,
-    dropout: float = DROPOUT,
+    dropout: float = DROPOUTS[2],
 ) -> Network:
     """Fit a network, whose hidden and output widths are `layers`, to (n, f) int8 features with AdamW.
 

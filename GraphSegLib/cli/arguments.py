@@ -35,7 +35,7 @@ def _add_labels(parser: argparse.ArgumentParser) -> None:
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "dataset", type=Path, metavar="DATASET", help="a folder with images/, and labels/ or landmarks/"
+        "dataset", type=Path, nargs="+", metavar="DATASET", help="a folder with images/, and labels/ or landmarks/"
     )
     _add_labels(parser)
     parser.add_argument(
@@ -56,7 +56,9 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         help="grey values mean the same in every scan (default: if CT)",
     )
     parser.add_argument(
-        "--unenhanced", action="store_true", default=None, help="in CT, also prepare for scans without contrast agent"
+        "--unenhanced",
+        action=argparse.BooleanOptionalAction,
+        help="in CT, also prepare for scans without contrast agent (default: yes)",
     )
     parser.add_argument("--rho", choices=RHO_METHODS, help="how profiles are weighed against shape")
     parser.add_argument("--effort", type=float, metavar="X", help="train the networks X times as long (default: 1)")
@@ -112,7 +114,9 @@ def build_parser() -> argparse.ArgumentParser:
         help="each input's volume, or - if it has one",
     )
     for each in segment, pair:
-        each.add_argument("-m", "--model", type=Path, metavar="MODEL.gsm", help="default: the bundled liver model")
+        each.add_argument(
+            "-m", "--model", type=Path, metavar="MODEL.gsm", help="a file, or the bundled liver (default) or abdomen"
+        )
 
     train = command("train", "train a model on a dataset")
     _add_training(train)
@@ -149,5 +153,7 @@ def build_parser() -> argparse.ArgumentParser:
         _add_labels(each)
 
     info = command("info", "show a model's card")
-    info.add_argument("model", type=Path, nargs="?", metavar="MODEL.gsm", help="default: the bundled liver model")
+    info.add_argument(
+        "model", type=Path, nargs="?", metavar="MODEL.gsm", help="a file, or the bundled liver (default) or abdomen"
+    )
     return parser

@@ -105,7 +105,7 @@ def train(arguments: Namespace) -> int:
     if (
         arguments.method != "loci"
         and arguments.graph is None
-        and not (arguments.dataset / "graph.json").exists()
+        and not any((root / "graph.json").exists() for root in arguments.dataset)
         and not graph.exists()
     ):
         model.save_graph(graph)

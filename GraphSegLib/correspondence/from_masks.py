@@ -23,6 +23,8 @@ VERTICES = {2: 160, 3: 3000}
 # Shares of the structure's diameter: for a liver, gaps of 5 mm are closed on a grid of 1.5 mm.
 CLOSING_RADIUS = 1 / 50
 GRID_STEP = {2: 1 / 200, 3: 1 / 80}
+# A long, thin structure has a small diameter, and would need far more steps than this.
+MAX_GRID_LENGTH = {2: 1000, 3: 150}
 FIRST_ROUND = np.geomspace(8, 1, 8).tolist()
 SECOND_ROUND = np.geomspace(10, 0.35, 18).tolist()
 # Masks are taken as they lie unless they are rotated further than this, in radians.
@@ -52,7 +54,9 @@ def _average(fields: Sequence[Image], poses: Sequence[Array], step: float, piece
     """Return the mean of the aligned masks, or the most typical one if the mean loses or merges a piece."""
     moved = [field.moved(pose) for field, pose in zip(fields, poses, strict=True)]
     bounds = np.array([field.grid.bounds for field in moved])
-    grid = Grid.covering(bounds[:, 0].min(0), bounds[:, 1].max(0), step)
+    # One odd case must not make the grid huge.
+    usual = np.median(bounds, axis=0) + np.array([[-0.2], [0.2]]) * np.median(np.ptp(bounds, axis=1), axis=0)
+    grid = Grid.covering(np.maximum(bounds[:, 0].min(0), usual[0]), np.minimum(bounds[:, 1].max(0), usual[1]), step)
     stack = np.array([resample(field, grid) for field in moved])
     mean = smooth(stack.mean(0), 0.8)
     # The level that keeps the volume: at 0.5, thin lobes whose place varies would vanish.
@@ -129,15 +133,19 @@ def correspond(
     points: Array | None = None,
     progress: Progress = silent,
     images: Sequence[Callable[[], Image]] = (),
+    detail: float = 1.0,
+    upright: bool = False,
 ) -> Correspondence:
     """Register one reference mesh to every mask. Named (s, k, d) `points` on the border anchor it.
 
-    `images` load the cases' scans, which tell the ends of a nearly symmetric shape apart.
+    `images` load the cases' scans, which tell the ends of a nearly symmetric shape apart. The mesh has up to
+    the share `detail` of the usual number of vertices. Cases that are known to be `upright` are not rotated.
     """
     ndim = regions[0].ndim
     diameter = masks.diameter(float(np.median([masks.size(region) for region in regions])), ndim)
     finest = float(np.median([region.grid.spacing.min() for region in regions]))
-    step = max(diameter * GRID_STEP[ndim], finest / 2)
+    length = float(np.median([np.ptp(region.grid.bounds, axis=0).max() for region in regions]))
+    step = max(diameter * GRID_STEP[ndim] / np.sqrt(detail), finest / 2, length / MAX_GRID_LENGTH[ndim])
     pieces = mode(masks.count_pieces(region.array > 0) for region in regions)
 
     def prepare(region: Image) -> Image:
@@ -151,8 +159,8 @@ def correspond(
     surfaces = [isosurface(field, 0.5) for field in fields]
     # No edge is shorter than one and a half of the data's voxels.
     resolvable = np.median([surface.area() for surface in surfaces]) / (1.5 * finest) ** (ndim - 1)
-    count = int(np.clip(resolvable, 24 * (ndim - 1) ** 3, VERTICES[ndim]))
-    rotations = _rotations(fields, surfaces, images)
+    count = int(np.clip(resolvable, 24 * (ndim - 1) ** 3, detail * VERTICES[ndim]))
+    rotations = [np.eye(ndim)] * len(fields) if upright else _rotations(fields, surfaces, images)
     points = np.zeros((len(regions), 0, ndim)) if points is None else points
     cases = range(len(regions))
 

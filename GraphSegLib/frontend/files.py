@@ -10,6 +10,7 @@ from ..io.pictures import upright_matrix
 from ..io.surfaces import write_surfaces
 from ..io.tables import cell_text, columns_of, write_table
 from ..method.settings import APPEARANCES, VARIANTS
+from ..model.model import BUNDLED_MODELS, is_bundled
 from ..results.change import change_rows, describe_change
 from ..results.formats import MEASUREMENTS
 from ..results.summary import result_rows
@@ -18,6 +19,7 @@ from ..solvers import SOLVERS
 __all__ = [
     "ACCEPTED",
     "APPEARANCES",
+    "BUNDLED_MODELS",
     "DRAFT",
     "IMAGE_SUFFIX",
     "MEASUREMENTS",
@@ -31,6 +33,7 @@ __all__ = [
     "change_rows",
     "columns_of",
     "describe_change",
+    "is_bundled",
     "open_dataset",
     "result_rows",
     "structure_color",

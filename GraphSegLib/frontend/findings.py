@@ -89,6 +89,11 @@ class Outline:
     surface: Mesh | None
     costs: Array | None
     measurements: dict[str, Any]
+    terminology: str
+
+    @property
+    def segment(self) -> Segment:
+        return Segment(self.label, self.name, cast(Image, self.mask), self.color, self.terminology)
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,16 @@ class TemplateFindings:
 
 def _outline(structure: Structure, mask: Image | None, costs: Array | None) -> Outline:
     surface = structure.surface if structure.field.ndim == 3 else None
-    return Outline(structure.name, structure.label, structure.color, mask, surface, costs, structure.measurements())
+    return Outline(
+        structure.name,
+        structure.label,
+        structure.color,
+        mask,
+        surface,
+        costs,
+        structure.measurements(),
+        structure.terminology,
+    )
 
 
 def findings_of(result: Result, levels: Levels = CURVE_LEVELS) -> Findings:

@@ -108,3 +108,10 @@ def union(masks: Sequence[Image]) -> Image:
     low, high = np.rint([corners.min(0), corners.max(0)]).astype(int)
     grid = masks[0].grid.window(tuple(map(slice, low, high + 1)))
     return Image(painted(masks, grid), grid.affine)
+
+
+def reaches_edge(mask: Image, grid: Grid) -> bool:
+    """Tell whether the mask has a voxel in the outermost layer of `grid`."""
+    box, inside = on_grid(mask, grid)
+    sides = zip(box, bounding_box(inside), grid.shape, strict=True)
+    return any(outer.start + inner.start == 0 or outer.start + inner.stop == length for outer, inner, length in sides)

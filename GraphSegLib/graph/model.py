@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..appearance.intensity import GreyScale
+from ..appearance.intensity import GreyScale, Source
 from ..appearance.learned_region import LearnedRegion
+from ..appearance.locator import Location, Locator
 from ..appearance.profiles import Profiles
 from ..appearance.votes import Votes
 from ..errors import UsageError
 from ..geometry.image import Array, Grid, affine_from
 from ..geometry.pose import TransformType
 from ..method.interface import Contour, FitOptions, MeanShape, Region
+from ..progress import threaded
 from ..shape.edges import ShapeModel
+from .anatomy import Anatomy
 from .settings import FitSettings
 
 
@@ -90,6 +93,21 @@ class RegionModel(LandmarkModel):
 
 
 @dataclass(frozen=True)
+class Group:
+    """Learned regions that share a `locator`, a grey scale, a spacing and a pose; and any graph between them."""
+
+    locator: Locator
+    anatomy: Anatomy | None
+
+    def locate(self, scan: Source) -> dict[int, Location]:
+        """Return each region's location by its label value."""
+        fields, heads = self.locator.fields(scan), self.locator.heads
+        allowed = self.anatomy.choose(fields) if self.anatomy else {}
+        found = threaded(lambda number: self.locator.location(number, fields, allowed.get(number)), range(len(heads)))
+        return dict(zip((head.label for head in heads), found, strict=True))
+
+
+@dataclass(frozen=True)
 class GraphModel:
     """A graph for the named `points`, if there are any, and one for each region.
 
@@ -98,12 +116,20 @@ class GraphModel:
 
     points: PointsModel | None
     region_models: tuple[RegionModel, ...]
+    groups: tuple[Group, ...]
     frame: float | None
     settings: FitSettings
 
     @property
     def graphs(self) -> list[LandmarkModel]:
         return [*([self.points] if self.points else []), *self.region_models]
+
+    @property
+    def grouped(self) -> list[tuple[Group | None, list[RegionModel]]]:
+        """Each group with its regions; then each region that is in none, on its own."""
+        left = {each.region.label: each for each in self.region_models}
+        shared = [(group, [left.pop(head.label) for head in group.locator.heads]) for group in self.groups]
+        return [*shared, *((None, [each]) for each in left.values())]
 
     @property
     def ndim(self) -> int:

@@ -46,6 +46,8 @@ class RegionSettings:
     rotated_misfit: float = 3.0
     review_confidence: float = 0.45
     review_misfit: float = 1.7
+    points_on_border: bool = True
+    """Whether named points that lay on a region's border in training are put on its final border."""
 
 
 @dataclass(frozen=True)

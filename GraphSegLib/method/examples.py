@@ -21,6 +21,8 @@ class Example:
     """Shared by scans of one patient."""
     ignored: Image | None = None
     """The voxels whose class is unknown."""
+    neighbours: Mapping[int, Image] = field(default_factory=dict)
+    """The case's other labels, which are not to be found but show what lies around those that are."""
 
 
 def check_examples(examples: Sequence[Example], structures: Mapping[int, str], least: int) -> None:

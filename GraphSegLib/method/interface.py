@@ -24,6 +24,8 @@ class Region:
     sizes: tuple[float, ...]
     overlaps: tuple[int, ...] = ()
     size_margin: float = 1.4
+    usually_partial: bool = False
+    """Whether it ran out of most training scans, as a long vessel does. Being cut is then no reason for doubt."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ class Settings:
     `calibrated` says whether grey values mean the same in every scan, as in CT; by default the scans decide.
     `rho` is how `profiles` weighs appearance against shape. `effort` scales how long `learned` trains.
     `variants` are those proposals of the thesis, from `VARIANTS`, to use.
-    `unenhanced` prepares a `learned` region in CT for scans without contrast agent, too.
+    `unenhanced` prepares a `learned` region in CT for scans without contrast agent, too; by default it is on in CT.
     """
 
     appearance: str = "learned"
@@ -30,7 +30,7 @@ class Settings:
     seed: int = 0
     variants: Sequence[str] = ()
     method: str = "graph"
-    unenhanced: bool = False
+    unenhanced: bool | None = None
 
     def __post_init__(self) -> None:
         variants = {self.variants} if isinstance(self.variants, str) else set(self.variants)

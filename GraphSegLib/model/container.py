@@ -18,7 +18,7 @@ from .migrations import VERSION, migrated
 
 FORMAT = "graphseg-model"
 MAX_BYTES = 2**30
-"""Unpacked; the bundled model is a five-hundredth of it."""
+"""Unpacked; the bundled models are under a hundredth of it."""
 MAX_JSON_BYTES = 2**25
 
 Root = TypeVar("Root")
@@ -31,6 +31,8 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if dataclasses.is_dataclass(value):
         fields = {field.name: _encode(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
         return {"type": type(value).__name__, **fields}
+    if isinstance(value, dict):
+        return {key: _encode(item, arrays) for key, item in value.items()}
     if isinstance(value, tuple):
         return [_encode(item, arrays) for item in value]
     return value.item() if isinstance(value, np.generic) else value

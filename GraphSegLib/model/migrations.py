@@ -29,7 +29,7 @@ def _appearance_from_1(old: Json) -> Json:
 
 
 def _region_from_1(part: Json) -> Json:
-    return part["region"] | {"name": part["name"], "size_margin": 1.4}
+    return part["region"] | {"name": part["name"], "size_margin": 1.4, "usually_partial": False}
 
 
 def _graph_from_1(part: Json) -> Json:
@@ -38,6 +38,13 @@ def _graph_from_1(part: Json) -> Json:
     if part["region"] is None:
         return graph
     return graph | _renamed(part["region"], parts="pieces") | {"region": _region_from_1(part)}
+
+
+def _group_from_1(graph: Json) -> Json:
+    """Each region had a locator of its own."""
+    appearance = graph["appearance"]
+    head = appearance | {"label": graph["region"]["label"], "rivals": []}
+    return {"locator": {"stage": appearance["locator"], "heads": [head]}, "anatomy": None}
 
 
 def _loci_from_1(anatomy: Json) -> Json:
@@ -52,7 +59,7 @@ def _loci_from_1(anatomy: Json) -> Json:
 
 
 def _from_1(anatomy: Json) -> Json:
-    card = {"settings": {}, "about": {}, "seen": [], "label_folder": None} | anatomy["card"]
+    card = {"settings": {}, "about": {}, "seen": [], "label_folder": None, "terms": {}} | anatomy["card"]
     card["label_folder"] = card["label_folder"] and fingerprint_of(card["label_folder"])
     if anatomy.get("locator"):
         return {"method": _loci_from_1(anatomy), "card": card}
@@ -61,6 +68,7 @@ def _from_1(anatomy: Json) -> Json:
         "type": "GraphModel",
         "points": graphs[0] if graphs[0]["region"] is None else None,
         "region_models": [graph for graph in graphs if graph["region"] is not None],
+        "groups": [_group_from_1(graph) for graph in graphs if graph["appearance"]["type"] == "LearnedRegion"],
         "frame": anatomy["frame"],
         "settings": format_1.GRAPH,
     }

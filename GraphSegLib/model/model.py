@@ -11,7 +11,17 @@ from ..loci.model import LociModel
 from ..method.interface import MethodModel
 from . import container
 
-BUNDLED_MODEL = Path(__file__).parent / "bundled" / "liver.gsm"
+BUNDLED_FOLDER = Path(__file__).parent / "bundled"
+BUNDLED_MODELS = {"liver": "Liver in CT", "abdomen": "13 abdominal structures in CT"}
+"""What each bundled model finds, by its name. The first is the default."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """How a structure is shown: its colour, and its standard codes as one of Slicer's terminology entries."""
+
+    color: tuple[float, ...]
+    terminology: str
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,8 @@ class Card:
     about: dict[str, str] = field(default_factory=dict)
     seen: tuple[str, ...] = ()
     label_folder: str | None = None
+    terms: dict[str, Term] = field(default_factory=dict)
+    """By the structures' names."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +82,15 @@ class Model:
         return "\n".join([*lines, f"Model {self.digest}. Research software, not a medical device."])
 
 
+def is_bundled(name: PathLike) -> bool:
+    """Tell whether this names a bundled model, and no file."""
+    return str(name) in BUNDLED_MODELS and not Path(name).is_file()
+
+
 def load_model(path: PathLike | None = None) -> Model:
-    """Read a .gsm file; without a path, the bundled liver model."""
-    model, digest = container.load(Model, BUNDLED_MODEL if path is None else Path(path))
+    """Read a .gsm file, or the bundled model "liver" or "abdomen"; by default the liver."""
+    bundled = BUNDLED_FOLDER / f"{path or next(iter(BUNDLED_MODELS))}.gsm"
+    model, digest = container.load(Model, bundled if path is None or is_bundled(path) else Path(path))
     vars(model)["digest"] = digest
     return model
 

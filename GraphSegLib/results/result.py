@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import call
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from ..geometry.drawing import Curve, Drawing
 from ..geometry.image import Array
 from ..geometry.scan import Scan
 from ..io.files import PathLike, fingerprint_of
-from ..io.label_values import structure_color
+from ..io.label_values import Color, structure_color
 from ..io.labels import pack_layers, write_labels
 from ..io.markups import write_drawing, write_lines
 from ..io.pictures import write_png
 from ..io.surfaces import write_surfaces
 from ..method.interface import FittedLandmarks, Solution
-from ..model.model import Model
+from ..model.model import Model, Term
 from ..progress import threaded
 from .case_folder import finished_report, write_case
 from .formats import Formats
@@ -44,11 +44,13 @@ class Result:
 
     @cached_property
     def structures(self) -> list[Structure]:
-        colors = {label: structure_color(number) for number, label in enumerate(self.model.structures)}
-        return [
-            Structure(each.region.name, each.region.label, colors[each.region.label], each.field, self.scan)
-            for each in self.solution.regions
-        ]
+        names, found = list(self.model.structures.values()), []
+        for each in self.solution.regions:
+            name = each.region.name
+            term = self.model.card.terms.get(name, Term(structure_color(names.index(name)), ""))
+            color = cast(Color, term.color)
+            found.append(Structure(name, each.region.label, color, each.field, self.scan, terminology=term.terminology))
+        return found
 
     @cached_property
     def notes(self) -> list[str]:

@@ -55,7 +55,7 @@ def review_notes(scan: Scan, model: MethodModel, solution: Solution, structures:
     for fitted, structure in zip(solution.regions, structures, strict=True):
         (least, _, greatest), margin = fitted.region.sizes, fitted.region.size_margin
         too_small = structure.size < least / margin and not structure.partial
-        if structure.partial:
+        if structure.partial and not fitted.region.usually_partial:
             notes.append(partial_note(structure))
         if comparable and (too_small or structure.size > greatest * margin):
             notes.append(

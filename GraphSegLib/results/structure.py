@@ -32,6 +32,7 @@ class Structure:
     field: Image
     scan: Scan
     voxels: Image | None = None
+    terminology: str = ""
 
     @classmethod
     def from_mask(cls, name: str, label: int, mask: Image, scan: Scan) -> "Structure":
@@ -67,7 +68,7 @@ class Structure:
 
     @property
     def segment(self) -> Segment:
-        return Segment(self.label, self.name, self.mask, self.color)
+        return Segment(self.label, self.name, self.mask, self.color, self.terminology)
 
     @cached_property
     def surface(self) -> Mesh:

@@ -27,7 +27,7 @@ def hand_figures():
 
 
 def figures(run):
-    shown = ("dice", "jaccard", "mean_mm", "max_mm", "sliver", "point_error")
+    shown = ("dice", "jaccard", "mean_mm", "max_mm", "sliver", "gross_ml", "point_error")
     return [row for row in cross_validated(run).summary() if row["measure"] in shown] + (
         hand_figures() if run == "hands" else []
     )

@@ -1,6 +1,6 @@
 """Applications of the thesis's chapter 6: python Testing/benchmarks/applications.py [STUDY ...]"""
 
-from common import DATA, RESULTS, RUNS, gs, run_named, unseen_cases  # isort: skip
+from common import DATA, RESULTS, gs, run_named, unseen_cases  # isort: skip
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -60,7 +60,7 @@ def _dice_rows(name, evaluation):
 
 def abdomen():
     """A hierarchical model of liver, spleen and kidneys."""
-    labels = [*RUNS["organs"][1]["label"], "6=liver"]
+    labels = ["1=spleen", "2=right kidney", "3=left kidney", "6=liver"]
     evaluation = gs.crossval(
         DATA / "liver_ct",
         RESULTS / "organs-hierarchical",

@@ -20,9 +20,10 @@ from GraphSegLib.io.tables import write_table
 DATA = Path(os.environ["GRAPHSEG_DATA"])
 RESULTS = Path(os.environ.get("GRAPHSEG_RESULTS", "benchmark-results"))
 
+NAMED = "liver_ct with its organs, and liver_lits"
 RUNS = {
-    "liver": ("liver_ct", {"label": "liver"}),
-    "liver-unenhanced": ("liver_ct", {"label": "liver", "unenhanced": True}),
+    "liver": (NAMED, {"label": "liver"}),
+    "abdomen": (NAMED, {}),
     "liver-5": ("liver_ct", {"label": "liver", "train_size": 5}),
     "liver-profiles": ("liver_ct", {"label": "liver", "appearance": "profiles"}),
     "lungs": ("lungs", {"label": "lungs"}),
@@ -31,13 +32,18 @@ RUNS = {
     "cephalograms": ("cephalograms", {}),
     "hands": ("hands", {"folds": "loo"}),
     "hippocampus": ("hippocampus", {"label": ["1=anterior", "2=posterior"]}),
-    "organs": ("liver_ct", {"labels": "organs", "label": ["1=spleen", "2=right kidney", "3=left kidney"]}),
 }
+
+
+def folders(dataset):
+    from organs import named_datasets
+
+    return named_datasets() if dataset == NAMED else DATA / dataset
 
 
 def cross_validated(run):
     dataset, options = RUNS[run]
-    return gs.crossval(DATA / dataset, RESULTS / run, **options)
+    return gs.crossval(folders(dataset), RESULTS / run, **options)
 
 
 def unseen_cases(run):
@@ -47,7 +53,7 @@ def unseen_cases(run):
     if not (RESULTS / run / "evaluation.csv").exists():
         cross_validated(run)
     dataset, options = RUNS[run]
-    cases = open_dataset(DATA / dataset, options.get("labels"), options.get("label", ()))
+    cases = open_dataset(folders(dataset), options.get("labels"), options.get("label", ()))
     for number, fold in enumerate(read_json(RESULTS / run / "crossval.json")["folds"], 1):
         model = gs.load_model(RESULTS / run / f"fold-{number}.gsm")
         yield from (

@@ -29,6 +29,11 @@ from GraphSegLib.io.markups import read_drawing
 DICOM = DATA / "liver_dicom"
 
 
+def liver_of(case):
+    (mask,) = case.masks.values()
+    return mask
+
+
 def bundled():
     gs.segment_batch([DICOM / "images/ircadb_01"], RESULTS / "bundled", overwrite=True)
     return gs.evaluate(RESULTS / "bundled", DICOM).rows
@@ -46,7 +51,9 @@ def graph():
         )
         for name, field in zip(scores, (fit.border().field, alone), strict=True):
             scores[name].append(
-                mask_scores(resample(field, case.grid) > 0, resample(case.masks[1], case.grid) > 0.5, case.grid.spacing)
+                mask_scores(
+                    resample(field, case.grid) > 0, resample(liver_of(case), case.grid) > 0.5, case.grid.spacing
+                )
             )
     return [
         {
@@ -66,7 +73,7 @@ def _distances(points, mesh):
 
 
 def correspondence():
-    regions = [case.masks[1] for case in open_dataset(DATA / "liver_ct").examples]
+    regions = [liver_of(case) for case in open_dataset(DATA / "liver_ct").examples]
     matched, rows = correspond(regions), []
     for region, shape in zip(regions, matched.shapes, strict=True):
         mesh, truth = Mesh(shape, matched.cells), isosurface(region, 0.5)
@@ -99,7 +106,7 @@ def surfaces():
         agreement = dice(rasterise(liver.surface, liver.mask.grid), liver.mask.array)
         graph_model = model.method.graphs[0]
         mean = Mesh(graph_model.shape.mean, graph_model.cells)
-        target = Target(isosurface(masks.closed(case.masks[1], 3, 1.8), 0.5), mean)
+        target = Target(isosurface(masks.closed(liver_of(case), 3, 1.8), 0.5), mean)
         apart = np.linalg.norm(
             deform(place(mean, target), target, SECOND_ROUND).vertices - result.solution.regions[0].positions, axis=1
         )
@@ -144,7 +151,7 @@ def pins():
     """Five pins, each on the true border where the result is then worst."""
     rows = []
     for annotation, case, model in unseen_cases("liver"):
-        session, truth, placed, row = gs.Session(annotation.files.image, model), case.masks[1], [], []
+        session, truth, placed, row = gs.Session(annotation.files.image, model), liver_of(case), [], []
         true_border = truth.grid.to_world(border_voxels(truth.array))
         for _ in range(6):
             mask, seconds = timed(lambda session=session, placed=placed: session.result(placed).structures[0].mask)
@@ -164,17 +171,17 @@ def change():
     errors = {"separate": [], "joint": []}
     for number, (_, case, model) in enumerate(unseen_cases("liver")):
         rng, image, sessions, sizes = np.random.default_rng(number), case.image(), [], []
-        grid = case.grid.window(case.grid.box_around(case.masks[1].grid.padded([25, 70, 70]).bounds))
+        grid = case.grid.window(case.grid.box_around(liver_of(case).grid.padded([25, 70, 70]).bounds))
         knots = Grid.covering(*grid.padded(40).bounds, 30.0)
         for _ in range(2):
             offsets = np.stack([smooth(random_field(knots.shape, 4, rng), 0.7) for _ in range(3)], -1) * 5
-            places = knots.to_world(np.moveaxis(np.indices(knots.shape), 0, -1)) - case.masks[1].grid.bounds.mean(0)
+            places = knots.to_world(np.moveaxis(np.indices(knots.shape), 0, -1)) - liver_of(case).grid.bounds.mean(0)
             warp = Warp(offsets + places * rng.uniform(-0.03, 0.03), knots)
             values = resample(image, grid, warp)
             values = np.where(values > 30, 30 + (values - 30) * rng.uniform(0.6, 1.2), values) + rng.normal(
                 0, rng.uniform(5, 25), grid.shape
             )
-            sizes.append(resample(case.masks[1].padded(20), grid, warp).sum())
+            sizes.append(resample(liver_of(case).padded(20), grid, warp).sum())
             sessions.append(gs.Session(Scan.of("pair", Image(values.astype(np.float32), grid.affine)), model))
         for name in errors:
             if name == "joint":
@@ -221,10 +228,10 @@ def orientation():
 
 
 def refusals():
-    """Whole scans, scans that cut the liver, and crops from below it, under the bundled model's settings."""
+    """Whole scans, scans that cut the liver, and crops from below it."""
     counts = {kind: {"ok": 0, "review": 0, "refused": 0} for kind in ("whole", "top fifth cut off", "pelvis only")}
-    for _, case, model in unseen_cases("liver-unenhanced"):
-        image, levels = case.image(), case.grid.box_around(case.masks[1].grid.bounds)[0]
+    for _, case, model in unseen_cases("liver"):
+        image, levels = case.image(), case.grid.box_around(liver_of(case).grid.bounds)[0]
         ends = len(image.array), levels.stop - (levels.stop - levels.start) // 5, levels.start - 2
         for kind, end in zip(counts, ends, strict=True):
             try:
@@ -235,12 +242,12 @@ def refusals():
     return [{"scans": kind, **each} for kind, each in counts.items()]
 
 
-def patients(run="liver"):
+def patients():
     """Simulated kinds of patient and scan. They show a trend, and do not replace real ones."""
     scores = {}
-    for number, (_, case, model) in enumerate(unseen_cases(run)):
+    for number, (_, case, model) in enumerate(unseen_cases("liver")):
         image, rng = case.image(), np.random.default_rng(number)
-        values, truth = image.array.astype(np.float32), resample(case.masks[1], case.grid) > 0.5
+        values, truth = image.array.astype(np.float32), resample(liver_of(case), case.grid) > 0.5
         inside, usual = smooth(truth, 0.7), np.median(values[truth])
         deep = smooth(truth, 12 / case.grid.spacing)
         offsets = zip(np.ogrid[tuple(map(slice, deep.shape))], rng.choice(np.argwhere(deep > 0.8)), strict=True)
@@ -271,15 +278,11 @@ def patients(run="liver"):
     ]
 
 
-def patients_unenhanced():
-    return patients("liver-unenhanced")
-
-
 def ceiling():
     """What a perfect outline scores if it closes the labels' holes and tunnels for vessels."""
     rows = []
     for case in open_dataset(DATA / "liver_ct").examples:
-        truth = case.masks[1].padded(3).array
+        truth = liver_of(case).padded(3).array
         closed = ndimage.binary_fill_holes(ndimage.binary_closing(truth, iterations=2))
         rows.append(mask_scores(closed, truth, case.grid.spacing))
     return [{key: float(np.mean([row[key] for row in rows])) for key in ("dice", "mean_mm", "max_mm", "sliver")}]
@@ -287,4 +290,4 @@ def ceiling():
 
 if __name__ == "__main__":
     accuracy = bundled, graph, ceiling, correspondence, surfaces, landmarks, pins, change
-    run_named({study.__name__: study for study in (*accuracy, orientation, patients, patients_unenhanced, refusals)})
+    run_named({study.__name__: study for study in (*accuracy, orientation, patients, refusals)})

@@ -27,4 +27,4 @@ def tally(run):
 
 
 if __name__ == "__main__":
-    run_named({run: partial(tally, run) for run in ("liver", "liver-5", "organs", "lungs", "lungs-10", "hippocampus")})
+    run_named({run: partial(tally, run) for run in ("liver", "liver-5", "abdomen", "lungs", "lungs-10", "hippocampus")})

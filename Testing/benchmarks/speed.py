@@ -53,6 +53,8 @@ def segment():
                 repeats=3,
             )
         )
+        words = "segment", DICOM, "-m", "abdomen", "-o", out, "--overwrite"
+        rows.append(command("segment liver_dicom, the abdomen", *words, repeats=3))
         rows.append(command("demo", "demo", "-o", f"{out}/demo"))
     rows.append(
         row("the fit alone, in memory", float(np.median([timed(lambda: gs.segment(scan, model))[1] for _ in range(5)])))
@@ -81,7 +83,7 @@ def radiographs():
 
 def train():
     words = "--label", "liver", "--overwrite"
-    return [command("train on 20 livers", "train", DATA / "liver_ct", "-o", RESULTS / "liver.gsm", *words)]
+    return [command("train on 23 livers", "train", DATA / "liver_ct", "-o", RESULTS / "liver.gsm", *words)]
 
 
 def scale():

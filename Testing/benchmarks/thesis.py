@@ -28,9 +28,9 @@ from GraphSegLib.geometry.mesh import Mesh
 from GraphSegLib.graph.model import Level
 from GraphSegLib.graph.search import build_problem, solve_level
 from GraphSegLib.graph.settings import SearchSettings
+from GraphSegLib.graph.train.graphs import with_variants
 from GraphSegLib.graph.train.profile_training import expected_energies
 from GraphSegLib.graph.train.rho import LeftOut, choose_rho
-from GraphSegLib.graph.train.training import with_variants
 from GraphSegLib.shape.edges import learn_shape
 from GraphSegLib.solvers import SOLVERS
 from GraphSegLib.solvers.choice import solve_problem

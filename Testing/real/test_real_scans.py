@@ -14,6 +14,7 @@ from GraphSegLib.geometry.image import affine_from
 from GraphSegLib.geometry.isosurface import rasterise
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.io.images import read_scan
+from GraphSegLib.io.labels import read_labels
 
 DATA = Path(os.environ["GRAPHSEG_DATA"])
 DICOM = DATA / "liver_dicom"
@@ -63,3 +64,15 @@ def test_two_phases_in_one_series_are_told_apart():
 def test_the_second_raters_error_is_the_published_one():
     evaluation = gs.evaluate(DATA / "cephalograms/second_rater", DATA / "cephalograms")
     assert evaluation.values("point_error").mean() == pytest.approx(5.7, abs=0.06)
+
+
+def test_the_abdomen_has_its_values_codes_and_sides(tmp_path):
+    result = gs.segment(DICOM / "images/ircadb_01", "abdomen")
+    saved = {each.name: each for each in read_labels(result.save(tmp_path) / "labels.seg.nrrd").segments}
+    assert [saved[name].value for name in ("spleen", "right kidney", "left kidney", "liver")] == [1, 2, 3, 6]
+    assert "SCT^64033007^Kidney~SCT^7771000^Left" in saved["left kidney"].terminology
+    right, spine, left = (
+        saved[name].mask.grid.bounds[:, 0].mean() for name in ("right kidney", "aorta", "left kidney")
+    )
+    assert right < spine < left
+    assert dice(result.labels == 6, read_scan(DICOM / "labels/ircadb_01.nii.gz").image.array > 0) > 0.955

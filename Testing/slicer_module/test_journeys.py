@@ -248,3 +248,15 @@ def test_a_template_from_one_click_becomes_a_training_label(host, volume, phanto
     annotator.takeSegment(result.segmentation, "structure")
     annotator.accept()
     assert annotator.workspace.cases() == {"case-001": "accepted"}
+
+
+def test_the_abdomen_is_in_the_model_list(host, data):
+    host.logics["Volumes"].AddArchetypeVolume(str(data / "liver_ct/images/btcv_0001.nii.gz"), "CT", 0)
+    panel = host.tabs.segment
+    host.tabs.models.useListed(1)
+    host.click(panel.buttons["Segment"])
+    host.wait()
+    assert panel.result.get("model") == "abdomen"
+    assert panel.measurements.rowCount == panel.result.segmentation.GetSegmentation().GetNumberOfSegments() > 10
+    assert "SCT^78961009^Spleen" in panel.result.segmentation.GetSegmentation().GetNthSegment(0).GetTerminology()
+    host.screenshot("abdomen")

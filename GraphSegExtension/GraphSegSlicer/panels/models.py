@@ -6,17 +6,21 @@ from pathlib import Path
 import qt
 
 import GraphSegLib as gs
+from GraphSegLib.frontend.files import BUNDLED_MODELS
 
 from ..signals import Signal
 from .common import Widget
 
 SETTING = "GraphSeg/RecentModels"
-BUNDLED = "Liver in CT (bundled)"
+# The default model goes without a name.
+BUNDLED = {
+    name if number else None: f"{title} (bundled)" for number, (name, title) in enumerate(BUNDLED_MODELS.items())
+}
 MAX_RECENT = 8
 
 
 class ModelChoice:
-    """`path` is the current model's file, or None for the bundled one; `combo` lists it with the recent ones."""
+    """`path` is the current model's file, or one of `BUNDLED`; `combo` lists those and the recent files."""
 
     def __init__(self) -> None:
         self.path: str | None = None
@@ -29,17 +33,19 @@ class ModelChoice:
 
     @property
     def name(self) -> str:
-        return BUNDLED if self.path is None else Path(self.path).name
+        return BUNDLED.get(self.path) or Path(str(self.path)).name
 
     def _list(self) -> None:
         self.combo.clear()
-        self.combo.addItems([BUNDLED, *(f"{Path(path).name} in {Path(path).parent}" for path in self._recent)])
-        self.combo.currentIndex = 0 if self.path is None else self._recent.index(self.path) + 1
+        self.combo.addItems(
+            [*BUNDLED.values(), *(f"{Path(path).name} in {Path(path).parent}" for path in self._recent)]
+        )
+        self.combo.currentIndex = [*BUNDLED, *self._recent].index(self.path)
 
     def use(self, path: str | None) -> None:
         try:
             self.model, self.path = gs.load_model(path), path
-            if path is not None:
+            if path not in BUNDLED:
                 self._recent = [path, *(other for other in self._recent if other != path)][:MAX_RECENT]
                 qt.QSettings().setValue(SETTING, json.dumps(self._recent))
         finally:
@@ -47,7 +53,7 @@ class ModelChoice:
         self.changed.emit()
 
     def useListed(self, index: int) -> None:
-        self.use(self._recent[index - 1] if index else None)
+        self.use([*BUNDLED, *self._recent][index])
 
     def browse(self) -> None:
         if path := qt.QFileDialog.getOpenFileName(None, "Open a model", "", "GraphSeg models (*.gsm)"):

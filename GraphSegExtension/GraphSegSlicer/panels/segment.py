@@ -181,9 +181,12 @@ class SegmentPanel(Panel):
         if self.card.plainText != (card := self.models.model.describe()):
             self.card.plainText = card
         rows = result.rows() if result else []
-        # One column a structure reads better in a narrow panel.
         keys = [key for key in (rows[0] if rows else ()) if key not in ("Structure", "Note")]
-        fill(self.measurements, [{"": key, **{each["Structure"]: each[key] for each in rows}} for key in keys])
+        if len(rows) > len(keys):
+            fill(self.measurements, [{key: each[key] for key in ("Structure", *keys)} for each in rows])
+        else:
+            # For a few structures, a column each reads better in a narrow panel.
+            fill(self.measurements, [{"": key, **{each["Structure"]: each[key] for each in rows}} for key in keys])
         self.remark.text = rows[0]["Note"] if rows else " ".join(result.notes if result else [])
         change = result.change() if result else []
         self.change.text = " ".join([*map(describe_change, change), *{row["note"] for row in change}]).strip()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.frontend.files import Segment, change_rows, write_labels, write_surfaces, write_table
+from GraphSegLib.frontend.files import change_rows, write_labels, write_surfaces, write_table
 from GraphSegLib.frontend.findings import Findings
 from GraphSegLib.frontend.geometry import Array, Grid, Scan
 
@@ -76,9 +76,7 @@ class ResultNodes(FollowingRecord):
             node.GetDisplayNode().SetOpacity2DFill(0.25)
         for outline in findings.outlines:
             if outline.mask is not None:
-                segments.setSegment(
-                    self.segmentation, Segment(outline.label, outline.name, outline.mask, outline.color), grid
-                )
+                segments.setSegment(self.segmentation, outline.segment, grid)
 
         solid = [outline for outline in findings.outlines if outline.surface is not None]
         colors = {

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -14,13 +15,18 @@ from ...geometry.image import Image, transform
 from ...geometry.scan import Scan
 from ...method.interface import FitOptions, FittedPoints, Pin, Solution
 from ...method.overlaps import reconcile
-from ...progress import Progress, share, silent
+from ...progress import Progress, share, silent, span, threaded
 from ..hierarchy import centre_name, window_around
-from ..model import GraphModel, LandmarkModel, PointsModel, RegionModel, frame_scaling
+from ..model import GraphModel, Group, LandmarkModel, RegionModel, frame_scaling
+from .examination import Examination
 from .landmarks import FitInput, LandmarkFit
 from .pairs import join_regions, search_together
-from .points import PointsFit
+from .points import PointsFit, on_border
 from .region import RegionFit, posed_region
+
+
+def _not_found(names: Sequence[str]) -> GraphSegError:
+    return GraphSegError(f"No {' or '.join(names)} was found; the scan does not show it as the training scans did.")
 
 
 class GraphFit:
@@ -36,37 +42,59 @@ class GraphFit:
         self._scaling = frame_scaling(model.frame, scan.image.grid)
         self.points: PointsFit | None = None
         self.regions: list[RegionFit] = []
-        points, lacking = None, list[str]()
-        for number, graph in enumerate(model.graphs):
-            report = share(progress, number, len(model.graphs), f"{graph.name}: ")
-            report(0, "locating")
+        points, groups = None, model.grouped
+        if model.points is not None:
+            progress(0, "landmarks: locating")
             try:
-                if isinstance(graph, PointsModel):
-                    self.points = PointsFit(graph, self._input(graph, scan.image, Anchors()))
-                    points = self.points.pinned()
-                elif isinstance(graph, RegionModel):
-                    self.regions.append(self._fit_region(graph, points, report))
+                self.points = PointsFit(model.points, self._input(model.points, self._examine(model.points), None))
+                points = self.points.pinned()
             except NotFoundError:
-                # A patient may lack one kidney; a scan that lacks most structures shows something else.
-                lacking.append(graph.name)
-                if graph is model.points or 2 * len(lacking) > len(model.region_models):
-                    raise GraphSegError(
-                        f"No {' or '.join(lacking)} was found; the scan does not show it as the training scans did."
-                    ) from None
+                raise _not_found([model.points.name]) from None
+        for number, (group, graphs) in enumerate(groups, bool(points)):
+            self.regions += self._fit_group(group, graphs, points, share(progress, number, len(groups) + bool(points)))
+        self.regions.sort(key=lambda fit: model.regions.index(fit.model.region))
+        found = [fit.model.region for fit in self.regions]
+        lacking = [region for region in model.regions if region not in found]
+        # A patient may lack one kidney; a scan that lacks most structures, by number and by size, shows something else.
+        if len(lacking) > len(found) and sum(each.sizes[1] for each in lacking) > sum(each.sizes[1] for each in found):
+            raise _not_found([region.name for region in lacking])
 
-    def _input(self, graph: LandmarkModel, image: Image, anchors: Anchors) -> FitInput:
-        scaled = graph.grey.apply(image.moved(self._scaling), graph.spacing)
-        return FitInput(scaled, self._scaling, anchors.moved(self._scaling), self._model.settings, self._solver)
+    def _examine(self, graph: LandmarkModel, group: Group | None = None, image: Image | None = None) -> Examination:
+        return Examination((image or self._image).moved(self._scaling), graph, group)
 
-    def _fit_region(self, graph: RegionModel, points: FittedPoints | None, progress: Progress) -> RegionFit:
-        image, anchors = self._image, Anchors() if points is None else anchors_of(graph.anchors, points.positions)
-        if graph.window is not None and points is not None:
-            centre = points.positions[points.names.index(centre_name(graph.name))]
-            image = window_around(image, centre, graph.window / self._scaling[0, 0])
-        fit = posed_region(graph, self._input(graph, image, anchors))
-        progress(0.4, "fitting the border")
-        fit.border()
-        return fit
+    def _input(self, graph: LandmarkModel, examination: Examination, points: FittedPoints | None) -> FitInput:
+        anchors = (
+            anchors_of(graph.anchors, points.positions) if points and isinstance(graph, RegionModel) else Anchors()
+        )
+        examine, settings = partial(examination.evidence, graph), self._model.settings
+        return FitInput(examine, self._scaling, anchors.moved(self._scaling), settings, self._solver)
+
+    def _fit_group(
+        self, group: Group | None, graphs: Sequence[RegionModel], points: FittedPoints | None, progress: Progress
+    ) -> list[RegionFit]:
+        """Fit the regions that share a locator, in the pose that the largest of them finds."""
+        largest, image = max(graphs, key=lambda graph: graph.region.sizes[1]), self._image
+        progress(0, f"{largest.name}: locating")
+        if largest.window is not None and points is not None:
+            centre = points.positions[points.names.index(centre_name(largest.name))]
+            image = window_around(image, centre, largest.window / self._scaling[0, 0])
+        examination = self._examine(largest, group, image)
+        try:
+            first = posed_region(largest, self._input(largest, examination, points))
+        except NotFoundError:
+            return []
+
+        def outlined(graph: RegionModel) -> RegionFit | None:
+            fit = first if graph is largest else RegionFit(graph, self._input(graph, examination, points), first.pose)
+            try:
+                fit.border()
+            except NotFoundError:
+                return None
+            return fit
+
+        progress(0.3, "fitting the border")
+        by_size = sorted(graphs, key=lambda graph: -graph.region.sizes[1])
+        return list(filter(None, threaded(outlined, by_size, span(progress, 0.3, 1), "fitting the border")))
 
     @property
     def _fits(self) -> list[PointsFit | RegionFit]:
@@ -106,5 +134,10 @@ class GraphFit:
             regions = [fit.pinned(owned[fit]) for fit in self.regions]
         except NotFoundError:
             raise GraphSegError("These pins leave nothing of the structure; remove the last one.") from None
+        settings = self._model.settings.region
+        regions = reconcile(regions, self._image.grid, settings.max_logit)
         points = self.points.pinned(owned[self.points]) if self.points else None
-        return Solution(reconcile(regions, self._image.grid, self._model.settings.region.max_logit), points)
+        if self.points and points and settings.points_on_border:
+            for number, fit in enumerate(self.regions):
+                points, regions[number] = on_border(points, regions[number], fit.model.anchors, owned[self.points])
+        return Solution(regions, points)

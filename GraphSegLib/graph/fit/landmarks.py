@@ -1,6 +1,6 @@
 """Fitting one landmark graph to a scan, from coarse to fine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from ...appearance.evidence import Evidence, NotFoundError
-from ...appearance.intensity import Pyramid
 from ...correspondence.registration import Anchors
 from ...geometry.image import Array, Grid, Image, affine_from, lattice, transform
 from ...geometry.pose import fit_pose
@@ -20,9 +19,9 @@ from ..settings import FitSettings
 
 @dataclass(frozen=True)
 class FitInput:
-    """A 0..1 `image` and its `anchors`, both already mapped from the scan to the model's frame by `scaling`."""
+    """A scan in the model's frame, to which `scaling` maps it: its evidence in any pose, and its `anchors`."""
 
-    image: Image
+    examine: Callable[[Array], Evidence]
     scaling: Array
     anchors: Anchors
     settings: FitSettings
@@ -45,7 +44,7 @@ class LandmarkFit:
         )
         self.to_model = pose @ given.scaling
         self.anchors = given.anchors.moved(pose)
-        self.evidence: Evidence = model.appearance.examine(Pyramid(given.image.moved(pose)))
+        self.evidence: Evidence = given.examine(pose)
 
     @cached_property
     def found(self) -> LevelFit:

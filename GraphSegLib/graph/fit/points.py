@@ -1,12 +1,15 @@
 """Fitting a model's named points."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ...correspondence.registration import Anchors
-from ...geometry.image import transform
-from ...method.interface import FittedPoints, Pin
+from ...geometry.image import Array, transform
+from ...geometry.isosurface import isosurface
+from ...method.interface import FittedPoints, FittedRegion, Pin
 from ..model import PointsModel
 from .landmarks import FitInput, LandmarkFit, find_pose
 
@@ -14,7 +17,7 @@ from .landmarks import FitInput, LandmarkFit, find_pose
 class PointsFit(LandmarkFit):
     def __init__(self, model: PointsModel, given: FitInput) -> None:
         if model.transform_type == "translation":
-            super().__init__(model, given, np.eye(given.image.ndim + 1))
+            super().__init__(model, given, np.eye(len(given.scaling)))
         else:
             super().__init__(model, given, *find_pose(model, given))
         self.model = model
@@ -34,3 +37,17 @@ class PointsFit(LandmarkFit):
             energy_bounds=found.bounds,
             contours=self.model.contours,
         )
+
+
+def on_border(
+    points: FittedPoints, region: FittedRegion, anchors: Array, pins: Sequence[Pin]
+) -> tuple[FittedPoints, FittedRegion]:
+    """Move each point k that no pin holds, with the region's landmark `anchors[k]` if any, onto the region's border."""
+    moving = anchors >= 0
+    for pin in pins:
+        moving[np.linalg.norm(points.positions - pin.position, axis=1).argmin()] = False
+    if not moving.any() or region.field.array.max() <= 0:
+        return points, region
+    border, positions, landmarks = isosurface(region.field).vertices, points.positions.copy(), region.positions.copy()
+    positions[moving] = landmarks[anchors[moving]] = border[KDTree(border).query(positions[moving])[1]]
+    return replace(points, positions=positions), replace(region, positions=landmarks)

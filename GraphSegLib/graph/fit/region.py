@@ -76,8 +76,12 @@ def posed_region(model: RegionModel, given: FitInput) -> RegionFit:
     """
     if model.transform_type != "translation":
         return RegionFit(model, given, find_pose(model, given)[0])
-    upright, settings = RegionFit(model, given, np.eye(given.image.ndim + 1)), given.settings.region
-    if given.image.ndim == 2 or model.grey.window is None or upright.evidence.confidence > settings.upright_confidence:
+    upright, settings = RegionFit(model, given, np.eye(len(given.scaling))), given.settings.region
+    if (
+        len(model.spacing) == 2
+        or model.grey.window is None
+        or upright.evidence.confidence > settings.upright_confidence
+    ):
         return upright
     poses = [affine_from(plane_rotation(quarters * np.pi / 2, 3).round()) for quarters in (1, 2, 3)]
     best = max((RegionFit(model, given, pose) for pose in poses), key=lambda fit: fit.evidence.confidence)

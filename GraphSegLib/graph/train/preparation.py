@@ -45,6 +45,7 @@ def in_frame(example: Example, frame: float | None) -> Example:
         grid=example.grid.moved(scaling),
         image=lambda: example.image().moved(scaling),
         masks={label: mask.moved(scaling) for label, mask in example.masks.items()},
+        neighbours={label: mask.moved(scaling) for label, mask in example.neighbours.items()},
         ignored=example.ignored and example.ignored.moved(scaling),
         drawing=example.drawing.mapped(partial(transform, scaling)),
     )
@@ -62,11 +63,15 @@ class Alignment:
         return np.array([transform(pose, shape) for pose, shape in zip(self.poses, shapes, strict=True)])
 
 
-def choose_alignment(shapes: Array, least: TransformType) -> Alignment:
-    """Align with at least the transform type `least`, and with rotations too where the poses differ (thesis 3.3.3)."""
+def choose_alignment(shapes: Array, least: TransformType, upright: bool = False) -> Alignment:
+    """Align with at least the transform type `least` (thesis 3.3.3).
+
+    Rotate too where the poses differ, unless the scans are known to be `upright`.
+    """
     identity = np.eye(shapes.shape[2])
     seen = [nearest_rotation(pose[:-1, :-1]) for pose in align(shapes, "rigid")[1]]
-    rotated = np.quantile([rotation_angle(rotation) for rotation in seen], 0.9) > MAX_UNALIGNED_ROTATION[len(identity)]
+    angle = np.quantile([rotation_angle(rotation) for rotation in seen], 0.9)
+    rotated = not upright and angle > MAX_UNALIGNED_ROTATION[len(identity)]
     rotations = [identity]
     if rotated:
         # The rotations halfway between two cases fill the gaps that a small set leaves.

@@ -8,9 +8,8 @@ import torch
 from monai.losses import DiceCELoss
 from monai.networks.nets import UNet
 
-from GraphSegLib.appearance.augmentation import RegionView
-from GraphSegLib.appearance.cascade_training import measure_variation
 from GraphSegLib.appearance.intensity import Pyramid, looks_calibrated
+from GraphSegLib.appearance.region_views import LabelledScan, RegionView, Truth, measure_variation
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.filters import resample, shrink
 from GraphSegLib.geometry.image import Grid, Image
@@ -32,15 +31,15 @@ def _forward(network, images):
         return network(torch.from_numpy(np.stack(images))[:, None] * 2 - 1).float()
 
 
-def _patch(scan, truth, variation, rng):
+def _patch(case, variation, rng):
     """Return a patch of a new view: two thirds of them around the structure, the others anywhere."""
-    view, ndim = RegionView(scan, truth, variation, rng), scan.grid.ndim
+    view, ndim = RegionView(case, {1: variation}, 1, rng), case.scan.grid.ndim
     near = ndim == 2 or rng.random() < 2 / 3
-    low, high = (truth.grid.moved(view.pose) if near else view.grid).bounds
+    low, high = (case.truths[1].filled.grid.moved(view.pose) if near else view.grid).bounds
     centre = (low + high) / 2 + rng.uniform(-1, 1, ndim) * (high - low) * (0.1 if ndim == 2 else 0.4)
     half = SPACING[ndim] * (PATCH[ndim] - 1) / 2
     grid = Grid.covering(centre - half, centre + half, SPACING[ndim])
-    return view.render(grid), view.truth(grid)
+    return view.render(grid), view.truth(1, grid)
 
 
 def train(cases, seconds):
@@ -51,8 +50,11 @@ def train(cases, seconds):
     probes = [region.grid.to_world(np.argwhere(region.array)[::50]) for region in regions]
     grey, spacing = choose_grey(cases.examples, probes, calibrated), np.full(ndim, SPACING[ndim])
     scans = [Pyramid(grey.apply(case.image(), spacing)) for case in cases.examples]
-    truths = [Pyramid(shrink(region.canonical().padded(8), spacing)) for region in regions]
-    variation = measure_variation(scans, truths, grey)
+    truths = [
+        Truth(shrink(each.canonical().padded(8), spacing), scan) for each, scan in zip(regions, scans, strict=True)
+    ]
+    labelled = [LabelledScan(scan, {1: truth}) for scan, truth in zip(scans, truths, strict=True)]
+    variation = measure_variation(labelled, 1, grey)
 
     network = UNet(ndim, 1, 1, WIDTHS[ndim], [2] * (len(WIDTHS[ndim]) - 1), num_res_units=2, norm="batch")
     network.to(memory_format=torch.channels_last if ndim == 2 else torch.channels_last_3d)
@@ -60,7 +62,7 @@ def train(cases, seconds):
     while (done := (time.perf_counter() - start) / seconds) < 1:
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(20 * done, 1, 1.5 * (1 - done))
         chosen = rng.integers(len(scans), size=BATCH[ndim])
-        images, labels = zip(*(_patch(scans[case], truths[case], variation, rng) for case in chosen), strict=True)
+        images, labels = zip(*(_patch(labelled[case], variation, rng) for case in chosen), strict=True)
         optimiser.zero_grad()
         loss(_forward(network, images), torch.from_numpy(np.stack(labels))[:, None]).backward()
         optimiser.step()

@@ -1,0 +1,58 @@
+"""The first pass, which regions share: one network finds them all, and their labelled neighbours, in a whole scan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ..geometry.image import Image
+from .cascade import Pass, confident_share, without_strays
+from .intensity import Source
+
+
+@dataclass(frozen=True)
+class Head:
+    """The output for the region `label`, of so many `pieces`. The outputs `rivals` never share a voxel with it.
+
+    `reference_confidence` is its confident share on a typical training scan; None if the region is too small to tell.
+    """
+
+    label: int
+    pieces: int
+    rivals: tuple[int, ...]
+    reference_confidence: float | None
+
+
+@dataclass(frozen=True)
+class Location:
+    """What the locator says of one region: its log-odds everywhere, those of the pieces `found`, and its rivals'."""
+
+    odds: Image
+    found: Image
+    rivals: Image | None
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Locator:
+    """The network has an output for each of `heads`, and then one for each neighbour that it only needs to know."""
+
+    stage: Pass
+    heads: tuple[Head, ...]
+
+    def fields(self, scan: Source) -> list[Image]:
+        """Return each output's log-odds."""
+        return self.stage.locate(scan, len(self.heads))
+
+    def rivals(self, number: int, fields: Sequence[Image]) -> Image | None:
+        others = [fields[other].array for other in self.heads[number].rivals]
+        return fields[number].with_array(reduce(np.maximum, others)) if others else None
+
+    def location(self, number: int, fields: Sequence[Image], allowed: Image | None = None) -> Location:
+        """Return the location of head `number`: the largest pieces of its log-odds, or of the `allowed` ones."""
+        head, settings = self.heads[number], self.stage.layout.settings
+        found = without_strays(allowed or fields[number], head.pieces, settings)
+        reference = head.reference_confidence
+        confidence = 1.0 if reference is None else confident_share(found.array, settings) / reference
+        return Location(fields[number], found, self.rivals(number, fields), confidence)

@@ -1,0 +1,153 @@
+"""Views of a case with labelled structures, whose own tissue changes too: by fat, contrast agent and lesions."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..geometry import masks
+from ..geometry.filters import resample, sample, smooth
+from ..geometry.image import Array, Grid, Image, transform
+from .anomalies import Extremity, diffuse_lesions, focal_lesions
+from .augmentation import Variation, View, random_pose
+from .intensity import GreyScale, Pyramid
+
+FOCAL_SHARE, DIFFUSE_SHARE = 0.35, 0.15
+LOOKALIKE_SHARE = 0.2
+"""How often another structure takes on the grey value of the one that a view is centred on."""
+ROTATION = 0.12
+
+Box = tuple[slice, ...]
+
+
+class Truth:
+    """One structure of a case: how much of each voxel it fills, its diameter, points inside, and its grey value."""
+
+    def __init__(self, filled: Image, scan: Pyramid) -> None:
+        self.filled, ndim = Pyramid(filled), filled.ndim
+        self.volume = float(filled.array.sum()) * filled.grid.voxel_size
+        self.size = masks.diameter(self.volume, ndim)
+        coarse = self.filled.level(np.full(ndim, self.size / 20))
+        self.inside = coarse.grid.to_world(np.argwhere(coarse.array >= coarse.array.max() / 2))
+        self.grey = float(np.median(sample(scan.image, self.inside)))
+
+
+@dataclass(frozen=True)
+class LabelledScan:
+    """A training scan with its structures by label value, and the voxels whose class is unknown."""
+
+    scan: Pyramid
+    truths: Mapping[int, Truth]
+    ignored: Pyramid | None = None
+
+
+def measure_variation(
+    cases: Sequence[LabelledScan], label: int, grey: GreyScale, unenhanced: bool = False
+) -> Variation:
+    """Return how much the structure differs between the cases that have it."""
+    inner, outer, sizes = [], [], []
+    for case in cases:
+        if (truth := case.truths.get(label)) is not None:
+            level = truth.filled.level(np.full(case.scan.grid.ndim, truth.size / 30))
+            intensity, inside = case.scan.render(level.grid), level.array >= level.array.max() / 2
+            sizes.append(truth.size)
+            inner.append(np.median(intensity[inside]))
+            outer.append(np.median(intensity[~inside] if not inside.all() else intensity))
+    return Variation(
+        size=float(np.median(sizes)),
+        rotation=ROTATION,
+        calibrated=grey.window is not None,
+        stretch=float(np.clip(1.3 * np.log(sizes).std(), 0.09, 0.16)),
+        tissue_deviation=float(np.std(inner)),
+        lesion_contrast=float(np.median(np.subtract(outer, inner))),
+        window=grey.window if unenhanced else None,
+    )
+
+
+def _tissue_change(truth: Truth, variation: Variation, rng: np.random.Generator) -> Image | float:
+    """Return what is added to a structure's grey values."""
+    shift, chance = rng.normal(0, variation.tissue_deviation) * (rng.random() < 0.5), rng.random()
+    if not variation.lesion_contrast or chance > FOCAL_SHARE + DIFFUSE_SHARE:
+        return shift
+    size, grid = variation.size, truth.filled.grid.respaced(variation.size / 30)
+    lesions = focal_lesions(truth.inside, grid, size, rng) if chance < FOCAL_SHARE else diffuse_lesions(grid, size, rng)
+    return lesions.with_array((shift + variation.lesion_contrast * lesions.array).astype(np.float32))
+
+
+class RegionView(View):
+    """Its pose and field of view are chosen around the structure `centred`."""
+
+    def __init__(
+        self, case: LabelledScan, variations: Mapping[int, Variation], centred: int, rng: np.random.Generator
+    ) -> None:
+        inside, variation = case.truths[centred].inside, variations[centred]
+        pose = random_pose(inside.mean(0), variation.rotation, variation.stretch, rng)
+        super().__init__(case.scan, pose, variation, rng)
+        self.cut_near(np.array([inside.min(0), inside.max(0)]), rng)
+        self.case, self._extremities = case, dict[int, Extremity]()
+        self._changes = {label: _tissue_change(truth, variations[label], rng) for label, truth in case.truths.items()}
+        own = self._changes[centred]
+        grey = case.truths[centred].grey + (float(np.median(own.array)) if isinstance(own, Image) else own)
+        self._lookalikes = {
+            label: (rng.normal(grey, 0.025), rng.uniform(0.6, 0.9))
+            for label in case.truths
+            if label != centred and rng.random() < LOOKALIKE_SHARE
+        }
+
+    def shows(self, label: int) -> bool:
+        """Tell whether the structure is labelled, and mostly within the field of view."""
+        truth, (low, high) = self.case.truths.get(label), self._limits
+        return truth is not None and bool(((truth.inside >= low) & (truth.inside <= high)).all(1).mean() > 0.3)
+
+    def drawn_out(self, label: int, rng: np.random.Generator) -> "RegionView":
+        """Return this view with one end of a structure longer than it is."""
+        truth, view = self.case.truths[label], copy(self)
+        view._extremities = {label: Extremity.draw(self.scan, truth.filled, truth.inside, truth.size, rng)}
+        return view
+
+    def extremity_base(self, label: int) -> Array | None:
+        """Return the place from which the structure was drawn out, if it was."""
+        return transform(self.pose, self._extremities[label].start) if label in self._extremities else None
+
+    def _box(self, pyramid: Pyramid, grid: Grid) -> Box:
+        return grid.box_around(pyramid.grid.moved(self.pose).bounds)
+
+    def _posed(self, pyramid: Pyramid, grid: Grid) -> Array:
+        return resample(pyramid.level(grid.spacing).moved(self.pose), grid)
+
+    def truth(self, label: int, grid: Grid) -> Array:
+        """Return the share of each voxel that the structure fills."""
+        truth, filled = np.zeros(grid.shape, np.float32), self.case.truths[label].filled
+        box = self._box(filled, grid)
+        truth[box] = self._drawn(filled, grid.window(box))
+        if (extremity := self._extremities.get(label)) is not None:
+            box = self._box(extremity.tissue, grid)
+            truth[box] = np.maximum(truth[box], self._posed(extremity.truth, grid.window(box)))
+        return truth
+
+    def known(self, grid: Grid) -> Array | bool:
+        """Tell which voxels have a known class."""
+        return self.case.ignored is None or self._drawn(self.case.ignored, grid) < 0.5
+
+    def _change(self, label: int, grid: Grid) -> Array:
+        change = self._changes[label]
+        return resample(change.moved(self.pose), grid) if isinstance(change, Image) else np.array(change, np.float32)
+
+    def _tissue(self, intensity: Array, grid: Grid) -> Array:
+        for label, truth in self.case.truths.items():
+            window = grid.window(box := self._box(truth.filled, grid))
+            if min(window.shape) == 1:
+                continue
+            if label in self._lookalikes:
+                grey, share = self._lookalikes[label]
+                intensity[box] += share * (grey - intensity[box]) * self._drawn(truth.filled, window) ** 2
+            elif self._changes[label]:
+                intensity[box] += self._change(label, window) * smooth(self._drawn(truth.filled, window), 0.6)
+        for label, extremity in self._extremities.items():
+            window = grid.window(box := self._box(extremity.tissue, grid))
+            filled, own = self._posed(extremity.truth, window), self._drawn(self.case.truths[label].filled, window)
+            tissue = self._posed(extremity.tissue, window) + self._change(label, window) * smooth(filled, 0.6)
+            # The tissue brings its own edge along.
+            intensity[box] += np.minimum(2.5 * smooth(filled, 0.7), 1) * (1 - own) * (tissue - intensity[box])
+        return intensity

@@ -1,0 +1,233 @@
+"""Training regions: a graph for each, and an appearance whose first pass they share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from ...appearance.cascade import Layout
+from ...appearance.cascade_training import first_lessons, train_cascade
+from ...appearance.intensity import GreyScale, Pyramid
+from ...appearance.layouts import plan_layouts
+from ...appearance.learned_region import BorderSettings, LearnedRegion
+from ...appearance.locator import Head
+from ...appearance.locator_training import calibrated_locator, train_locator
+from ...appearance.profiles import Profiles
+from ...appearance.region_views import LabelledScan, RegionView, Truth, measure_variation
+from ...correspondence.from_masks import Correspondence, correspond
+from ...errors import GraphSegError
+from ...geometry import masks
+from ...geometry.filters import shrink
+from ...geometry.image import Array, Image
+from ...geometry.mesh import Mesh
+from ...geometry.pose import align, radius
+from ...method.examples import Example
+from ...method.interface import Region
+from ...method.settings import Settings
+from ...progress import Progress, share, span, threaded
+from ...shape.edges import learn_shape
+from ..anatomy import Anatomy, learn_anatomy
+from ..model import Group, Level, RegionModel
+from .graphs import NamedEdges, change_between_pairs, edges_among, with_variants
+from .preparation import Alignment, choose_alignment, choose_grey, finest_spacing, load_scans
+from .profile_training import plan_profiles, train_profiles
+
+VIEWS = {2: 300, 3: 200}
+# A contour can take any region's outline, but a surface of fixed topology would close real tunnels, such as vessels.
+GRAPH_SHARE = {2: 0.6, 3: 0.15}
+# The step and the reach of a region's graph search, in the second pass's voxels.
+SEARCH = {2: (0.6, 4.8), 3: (0.8, 0.8)}
+# A region's passes train as long as the largest one's, times this power of its relative size, but at least this share.
+EFFORT_POWER, MIN_EFFORT = 0.25, 0.4
+MIN_DETAIL = 0.2
+USUALLY = 0.7
+
+Overlaps = Sequence[set[int]]
+"""The pairs of labels that share voxels."""
+
+
+@dataclass(frozen=True)
+class MatchedRegion:
+    """A region with the `examples` that label it, their corresponding landmarks, and how they are aligned."""
+
+    region: Region
+    examples: Sequence[Example]
+    matched: Correspondence
+    alignment: Alignment
+    edges: Array
+
+    @classmethod
+    def of(
+        cls,
+        examples: Sequence[Example],
+        label: int,
+        name: str,
+        points: Array,
+        graph: NamedEdges,
+        largest: "MatchedRegion | None",
+        progress: Progress,
+    ) -> "MatchedRegion":
+        """Find the landmarks of one label. The cases' named (s, k, d) `points` anchor its outline.
+
+        The model's `largest` region, unless this is it, sets the size of a surface's triangles. And if that lies
+        upright, so do the scans: a gallbladder may point any way in an upright patient.
+        """
+        outlines = [example.masks[label] for example in examples]
+        sizes = tuple(np.quantile(list(map(masks.size, outlines)), [0, 0.5, 1]).tolist())
+        cut = np.mean([masks.reaches_edge(mask, each.grid) for mask, each in zip(outlines, examples, strict=True)])
+        region = Region(name, label, sizes, usually_partial=bool(cut > USUALLY))
+        detail, upright = 1.0, largest is not None and largest.alignment.transform_type == "translation"
+        if largest is not None and outlines[0].ndim == 3:
+            detail = max((sizes[1] / largest.region.sizes[1]) ** (2 / 3), MIN_DETAIL)
+        matched = correspond(outlines, points, progress, [example.image for example in examples], detail, upright)
+        edges = edges_among(_landmark_names(name, matched), graph)
+        edges = edges if len(edges) else Mesh(matched.shapes[0], matched.cells).edges
+        return cls(region, examples, matched, choose_alignment(matched.shapes, "translation", upright), edges)
+
+    @property
+    def posed(self) -> Array:
+        return self.alignment.apply(self.matched.shapes)
+
+    def model(
+        self,
+        grey: GreyScale,
+        spacing: Array,
+        appearance: LearnedRegion | Profiles,
+        levels: Sequence[Level],
+        variants: Sequence[str],
+    ) -> RegionModel:
+        return RegionModel(
+            landmark_names=_landmark_names(self.region.name, self.matched),
+            shape=learn_shape(align(self.posed, "similarity")[0], self.posed, self.edges, variants),
+            grey=grey,
+            spacing=spacing,
+            appearance=appearance,
+            levels=tuple(with_variants(level, variants) for level in levels),
+            transform_type=self.alignment.transform_type,
+            rotations=self.alignment.rotations,
+            change=change_between_pairs(self.examples, self.posed, self.edges),
+            region=self.region,
+            cells=self.matched.cells,
+            pieces=self.matched.pieces,
+            anchors=self.matched.anchors,
+        )
+
+
+def examples_of(regions: Sequence[MatchedRegion]) -> list[Example]:
+    """Return the cases that label any of the regions."""
+    return list({example.name: example for each in regions for example in each.examples}.values())
+
+
+def _landmark_names(name: str, matched: Correspondence) -> tuple[str, ...]:
+    return tuple(f"{name}-{number + 1}" for number in range(matched.shapes.shape[1]))
+
+
+def _grey_scale(examples: Sequence[Example], labels: Sequence[int], calibrated: bool) -> GreyScale:
+    def probes(example: Example) -> Array:
+        outlines = [example.masks[label] for label in labels if label in example.masks]
+        step = sum(each.array.size for each in outlines) // 20_000 + 1
+        return np.vstack([each.grid.to_world(np.argwhere(each.array)[::step]) for each in outlines])
+
+    return choose_grey(examples, list(map(probes, examples)), calibrated)
+
+
+def _layouts(region: MatchedRegion, calibrated: bool, rivals: bool = False) -> list[Layout]:
+    scan_size = float(np.median([np.prod(each.grid.shape) * each.grid.voxel_size for each in region.examples]))
+    return plan_layouts(region.region.sizes[1], scan_size, finest_spacing(region.examples), calibrated, rivals)
+
+
+def train_with_profiles(region: MatchedRegion, settings: Settings, progress: Progress) -> RegionModel:
+    examples, calibrated, ndim = region.examples, bool(settings.calibrated), region.posed.shape[2]
+    grey, spacing = _grey_scale(examples, [region.region.label], calibrated), _layouts(region, calibrated)[-1].spacing
+    scans = load_scans(examples, grey, spacing, region.alignment.poses, span(progress, 0, 0.05))
+    size = radius(align(region.posed, "similarity")[0].mean(0))
+    plan = plan_profiles(size, float(finest_spacing(examples).min()), ndim)
+    found = train_profiles(scans, region.posed, region.edges, *plan, settings.rho, True, span(progress, 0.05, 1))
+    return region.model(grey, spacing, *found, settings.variants)
+
+
+def _labelled(
+    example: Example, scan: Pyramid, pose: Array, labels: Sequence[int], spacing: Array, margin: float
+) -> LabelledScan:
+    def soft(mask: Image) -> Image:
+        return shrink(mask.canonical().padded(int(margin / mask.grid.spacing.min()) + 2), spacing).moved(pose)
+
+    outlines = {**example.neighbours, **example.masks}
+    truths = {label: Truth(soft(outlines[label]), scan) for label in labels if label in outlines}
+    return LabelledScan(scan, truths, Pyramid(soft(example.ignored)) if example.ignored else None)
+
+
+def _views(
+    cases: Sequence[LabelledScan],
+    own: Sequence[int],
+    neighbours: Sequence[int],
+    grey: GreyScale,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> list[RegionView]:
+    """Return views of the cases in turn, each around one of the regions `own`; more often around a large one."""
+    variations = {
+        label: measure_variation(cases, label, grey, settings.unenhanced is not False) for label in [*own, *neighbours]
+    }
+    variations |= {label: replace(variations[label], lesion_contrast=0.0) for label in neighbours}
+    views = []
+    for number in range(max(len(cases), round(VIEWS[cases[0].scan.grid.ndim] * settings.effort))):
+        case = cases[number % len(cases)]
+        volumes = np.array([case.truths[label].volume if label in case.truths else 0 for label in own])
+        views.append(RegionView(case, variations, int(rng.choice(own, p=volumes / volumes.sum())), rng))
+    return views
+
+
+def _anatomy(regions: Sequence[MatchedRegion], examples: Sequence[Example]) -> Anatomy | None:
+    """Return the graph between those regions that are one piece each."""
+    heads = [number for number, each in enumerate(regions) if each.matched.pieces == 1]
+    centres = np.full((len(examples), len(heads), examples[0].grid.ndim), np.nan)
+    for (case, example), (node, head) in product(enumerate(examples), enumerate(heads)):
+        if (mask := example.masks.get(regions[head].region.label)) is not None:
+            centres[case, node] = masks.moments(mask)[0]
+    return learn_anatomy(heads, centres, np.array([regions[head].region.sizes[1] for head in heads]))
+
+
+def train_together(
+    regions: Sequence[MatchedRegion],
+    neighbours: Sequence[int],
+    overlaps: Overlaps,
+    settings: Settings,
+    progress: Progress,
+) -> tuple[Group, list[RegionModel]]:
+    """Train regions that lie in one pose. Their locator also learns the labels `neighbours`, to tell them apart."""
+    own, calibrated = [each.region.label for each in regions], bool(settings.calibrated)
+    labels, largest = [*own, *neighbours], max(regions, key=lambda each: each.region.sizes[1])
+    heads = []
+    for label, each in zip(own, regions, strict=True):
+        apart = [k for k, other in enumerate(labels) if other != label and {label, other} not in overlaps]
+        heads.append(Head(label, each.matched.pieces, tuple(apart), 1.0))
+    layouts = [_layouts(each, calibrated, bool(head.rivals)) for each, head in zip(regions, heads, strict=True)]
+    coarse, spacing = _layouts(largest, calibrated)[0], np.min([each[-1].spacing for each in layouts], axis=0)
+
+    examples = examples_of(regions)
+    grey, ndim = _grey_scale(examples, own, calibrated), len(spacing)
+    poses = largest.alignment.poses if len(regions) == 1 else np.array([np.eye(ndim + 1)] * len(examples))
+    scans = load_scans(examples, grey, spacing, poses, span(progress, 0, 0.03))
+    margin = 3 * coarse.spacing.max()
+    cases = [_labelled(*each, labels, spacing, margin) for each in zip(examples, scans, poses, strict=True)]
+    rng = np.random.default_rng(settings.seed)
+    views = _views(cases, own, neighbours, grey, settings, rng)
+    report = span(progress, 0.03, split := 0.05 + 0.3 / np.sqrt(len(regions)), "pass 1: ")
+    locator = train_locator(views, heads, neighbours, coarse, settings.effort, rng, span(report, 0, 0.8))
+    found = threaded(partial(first_lessons, locator), views, span(report, 0.8, 1), "estimating")
+    lessons, models = [lesson for each in found for lesson in each], []
+    for number, (each, (_, *finer)) in enumerate(zip(regions, layouts, strict=True)):
+        scale = max((each.region.sizes[1] / largest.region.sizes[1]) ** EFFORT_POWER, MIN_EFFORT)
+        if not (chosen := [lesson for lesson in lessons if lesson.label == each.region.label]):
+            raise GraphSegError(f"No training view shows the {each.region.name}; raise the effort.")
+        chosen = chosen[: max(round(scale * len(views)), len(cases))]
+        report = share(span(progress, split, 1), number, len(regions), f"{each.region.name}: ")
+        outliner, finisher = train_cascade(chosen, finer, each.matched.pieces, scale * settings.effort, rng, report)
+        cells, pieces = each.matched.cells, each.matched.pieces
+        appearance = LearnedRegion(outliner, finisher, cells, pieces, GRAPH_SHARE[ndim], BorderSettings())
+        step, reach = (voxels * float(finer[0].spacing.min()) for voxels in SEARCH[ndim])
+        models.append(each.model(grey, spacing, appearance, [Level(step, reach, 0, 60, 1.0)], settings.variants))
+    return Group(calibrated_locator(locator, cases), _anatomy(regions, examples)), models

@@ -1,0 +1,78 @@
+"""Regions that share a locator, and the graph between them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+from support.datasets import dice
+
+import GraphSegLib as gs
+from GraphSegLib.appearance.locator import Locator
+from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.geometry.image import Grid, Image, lattice
+from GraphSegLib.graph.anatomy import learn_anatomy
+
+GRID = Grid.covering(np.zeros(2), np.full(2, 200.0), 2.0)
+CENTRES = np.array([[50.0, 50], [110, 60], [60, 120], [130, 130]])
+
+
+def discs(grid, *circles):
+    places = grid.to_world(lattice(*map(np.arange, grid.shape))).reshape(*grid.shape, 2)
+    inside = sum(np.linalg.norm(places - centre, axis=-1) < radius for centre, radius in circles)
+    return Image(np.where(inside, 6, -8) + np.zeros(grid.shape, np.float32), grid.affine)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_graph_prefers_the_piece_in_place_to_a_larger_one_and_may_find_none(seed):
+    rng = np.random.default_rng(seed)
+    seen = CENTRES + rng.normal(0, 3, (10, 4, 2)) + rng.normal(0, 20, (10, 1, 2))
+    seen[0, 1] = np.nan
+    anatomy, order = learn_anatomy(range(4), seen, np.full(4, np.pi * 100)), rng.permutation(4)
+    circles = [[(centre, 10)] for centre in CENTRES + rng.normal(0, 3, (4, 2)) + rng.uniform(-15, 15, 2)]
+    true = [discs(GRID, *own).array > 0 for own in circles]
+    circles[order[0]].append(((180, 20), 16))
+    circles[order[1]], true[order[1]] = [((15, 185), 10)], np.zeros(GRID.shape, bool)
+    chosen = anatomy.choose([discs(GRID, *own) for own in circles])
+    assert np.array_equal([chosen[head].array > 0 for head in range(4)], true)
+
+
+def test_a_decoy_takes_a_region_only_if_the_graph_is_left_out(slice_model, monkeypatch):
+    phantom, fields, (group,) = make_phantom(50, 2, 1.5), Locator.fields, slice_model.method.groups
+
+    def with_decoy(locator, scan):
+        organ, neighbour = fields(locator, scan)
+        decoy = discs(neighbour.grid, (phantom.points["flank"], 28))
+        return [organ, neighbour.with_array(np.maximum(neighbour.array, decoy.array))]
+
+    monkeypatch.setattr(Locator, "fields", with_decoy)
+    without = replace(slice_model, method=replace(slice_model.method, groups=(replace(group, anatomy=None),)))
+    found = [gs.segment(to_sitk(phantom.image), model).labels == 2 for model in (slice_model, without)]
+    assert dice(found[0], phantom.labels.array == 2) > 0.85
+    assert dice(found[1], phantom.labels.array == 2) < 0.2
+
+
+def test_labels_that_are_not_chosen_are_learned_as_neighbours_but_not_returned(slices):
+    model, phantom = gs.train(slices, label="1=organ", effort=0.04), make_phantom(50, 2, 1.5)
+    (group,), (region,) = model.method.groups, model.method.region_models
+    assert (len(group.locator.stage.network.biases[-1]), group.locator.heads[0].rivals) == (2, (1,))
+    assert "rivals" in {channel.source for channel in region.appearance.outliner.layout.channels}
+    result = gs.segment(to_sitk(phantom.image), model)
+    assert [each.name for each in result.structures] == ["organ"]
+    assert dice(result.labels == 1, phantom.labels.array == 1) > 0.93
+
+
+def test_points_on_a_border_lie_on_it_unless_they_are_pinned(slice_model):
+    phantom = make_phantom(51, 2, 1.5)
+    session = gs.Session(to_sitk(phantom.image), slice_model)
+    result = session.result()
+    border = KDTree(result.structures[0].surface.vertices)
+    assert max(border.query(result.points[name][:2])[0] for name in ("dome", "flank", "tip")) < 1e-6
+    pin = result.points["flank"] + [-6, 0, 0]
+    assert session.result({"flank": pin}).points["flank"] == pytest.approx(pin, abs=0.01)
+
+
+def test_a_blank_picture_has_no_landmarks(slice_model):
+    with pytest.raises(gs.GraphSegError, match="blank"):
+        gs.segment(to_sitk(Image(np.full((100, 130), -50, np.int16), np.eye(3))), slice_model)
