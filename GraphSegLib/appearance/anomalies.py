@@ -10,6 +10,8 @@ from ..geometry.mesh import unit
 from .intensity import Pyramid
 
 COURSES = 12
+# Of a focal lesion, as a share of the structure's diameter, by dimension.
+MAX_RADIUS = {2: 0.28, 3: 0.35}
 
 
 def focal_lesions(inside: Array, grid: Grid, size: float, rng: np.random.Generator) -> Image:
@@ -17,7 +19,7 @@ def focal_lesions(inside: Array, grid: Grid, size: float, rng: np.random.Generat
     strength = np.zeros(grid.shape, np.float32)
     roughness = 0.1 * rng.random() * random_field(grid.shape, size / 10 / grid.spacing, rng)
     for _ in range(rng.integers(1, 6)):
-        radii = size * np.exp(rng.uniform(np.log(0.04), np.log(0.35)) + rng.normal(0, 0.15, grid.ndim))
+        radii = size * np.exp(rng.uniform(np.log(0.04), np.log(MAX_RADIUS[grid.ndim])) + rng.normal(0, 0.15, grid.ndim))
         steps = zip(
             np.ogrid[tuple(map(slice, grid.shape))],
             grid.to_index(rng.choice(inside)),
@@ -31,7 +33,7 @@ def focal_lesions(inside: Array, grid: Grid, size: float, rng: np.random.Generat
 
 def diffuse_lesions(grid: Grid, size: float, rng: np.random.Generator) -> Image:
     """Return the strength, 0..1, of many lesions that fill from a sixth to over half of `grid`."""
-    wavelength = size * np.exp(rng.uniform(np.log(0.08), np.log(0.35))) / grid.spacing
+    wavelength = size * np.exp(rng.uniform(np.log(0.08), np.log(MAX_RADIUS[grid.ndim]))) / grid.spacing
     field = smooth(random_field(grid.shape, wavelength, rng), wavelength / 5)
     depth = (field - np.quantile(field, rng.uniform(0.4, 0.85))) / field.std()
     return Image(np.clip(rng.uniform(2, 6) * depth, 0, 1) * np.float32(rng.uniform(0.3, 0.9)), grid.affine)

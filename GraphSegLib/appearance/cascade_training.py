@@ -21,7 +21,8 @@ SAMPLES = 800_000
 STEPS = 5000
 GROSS_ERRORS = 0.6
 """The share of views in which the second pass starts from an estimate that lacks an end, or has a false bulge."""
-EXTREMITY_SHARE = 0.3
+# By dimension: in a radiograph, an end does not hide its neighbours.
+EXTREMITY_SHARE = {2: 0.0, 3: 0.3}
 PATCHES, PATCH = {2: 4, 3: 2}, 36
 
 
@@ -128,9 +129,9 @@ def train_cascade(
 ) -> list[Pass]:
     """Train a pass for each layout."""
     # The locator never sees long extremities, since it would then take a neighbour for the structure's end.
+    chance = EXTREMITY_SHARE[len(layouts[0].spacing)]
     lessons = [
-        replace(each, view=each.view.drawn_out(each.label, rng)) if rng.random() < EXTREMITY_SHARE else each
-        for each in lessons
+        replace(each, view=each.view.drawn_out(each.label, rng)) if rng.random() < chance else each for each in lessons
     ]
     passes: list[Pass] = []
     for number, layout in enumerate(layouts):

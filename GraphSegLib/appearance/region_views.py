@@ -13,7 +13,8 @@ from .anomalies import Extremity, diffuse_lesions, focal_lesions
 from .augmentation import Variation, View, random_pose
 from .intensity import GreyScale, Pyramid
 
-FOCAL_SHARE, DIFFUSE_SHARE = 0.35, 0.15
+# By dimension: solid lesions that fill half of a structure teach a radiograph's model to leak.
+FOCAL_SHARE, DIFFUSE_SHARE = 0.35, {2: 0.0, 3: 0.15}
 LOOKALIKE_SHARE = 0.2
 """How often another structure takes on the grey value of the one that a view is centred on."""
 ROTATION = 0.12
@@ -68,7 +69,7 @@ def measure_variation(
 def _tissue_change(truth: Truth, variation: Variation, rng: np.random.Generator) -> Image | float:
     """Return what is added to a structure's grey values."""
     shift, chance = rng.normal(0, variation.tissue_deviation) * (rng.random() < 0.5), rng.random()
-    if not variation.lesion_contrast or chance > FOCAL_SHARE + DIFFUSE_SHARE:
+    if not variation.lesion_contrast or chance > FOCAL_SHARE + DIFFUSE_SHARE[truth.filled.grid.ndim]:
         return shift
     size, grid = variation.size, truth.filled.grid.respaced(variation.size / 30)
     lesions = focal_lesions(truth.inside, grid, size, rng) if chance < FOCAL_SHARE else diffuse_lesions(grid, size, rng)

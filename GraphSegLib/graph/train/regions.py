@@ -37,6 +37,8 @@ from .profile_training import plan_profiles, train_profiles
 VIEWS = {2: 300, 3: 200}
 # A contour can take any region's outline, but a surface of fixed topology would close real tunnels, such as vessels.
 GRAPH_SHARE = {2: 0.6, 3: 0.15}
+# In a radiograph structures lie over each other, so a border that is followed far tends to leak.
+BORDER = {2: BorderSettings(front_runs=0, coarse_prior_weight=0.15), 3: BorderSettings()}
 # The step and the reach of a region's graph search, in the second pass's voxels.
 SEARCH = {2: (0.6, 4.8), 3: (0.8, 0.8)}
 # A region's passes train as long as the largest one's, times this power of its relative size, but at least this share.
@@ -227,7 +229,7 @@ def train_together(
         report = share(span(progress, split, 1), number, len(regions), f"{each.region.name}: ")
         outliner, finisher = train_cascade(chosen, finer, each.matched.pieces, scale * settings.effort, rng, report)
         cells, pieces = each.matched.cells, each.matched.pieces
-        appearance = LearnedRegion(outliner, finisher, cells, pieces, GRAPH_SHARE[ndim], BorderSettings())
+        appearance = LearnedRegion(outliner, finisher, cells, pieces, GRAPH_SHARE[ndim], BORDER[ndim])
         step, reach = (voxels * float(finer[0].spacing.min()) for voxels in SEARCH[ndim])
         models.append(each.model(grey, spacing, appearance, [Level(step, reach, 0, 60, 1.0)], settings.variants))
     return Group(calibrated_locator(locator, cases), _anatomy(regions, examples)), models
