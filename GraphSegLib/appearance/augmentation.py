@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import expm
 
-from ..geometry.filters import random_field, resample, smooth
+from ..geometry.filters import Warp, random_field, resample, smooth
 from ..geometry.image import Array, Grid, Image, affine_from
 from .intensity import Pyramid
 
@@ -60,10 +60,17 @@ class View:
         self._curve = np.interp(6 * greys, np.arange(7), knots).astype(np.float32)
         self._noise = rng.uniform(0, 0.04) * (rng.random() < 0.5)
         self._blur = rng.uniform(0, 1) * (rng.random() < 0.3)
+        self.warp: Warp | None = None
         self._shading = None
         if not variation.calibrated:
             coarse = self.grid.respaced(np.ptp(self.grid.bounds, axis=0).max() / 16)
             self._shading = Image(np.exp(rng.uniform(0, 0.15) * random_field(coarse.shape, 8, rng)), coarse.affine)
+
+    def bend(self, amplitude: float, wavelength: float, rng: np.random.Generator) -> None:
+        """Deform the view smoothly, by about `amplitude` mm along each axis."""
+        knots = self.grid.respaced(wavelength / 3, wavelength)
+        offsets = [smooth(random_field(knots.shape, 3, rng), 0.7) for _ in knots.shape]
+        self.warp = Warp(amplitude * np.stack(offsets, -1).clip(-2, 2), knots)
 
     def cut_near(self, bounds: Array, rng: np.random.Generator) -> None:
         """End the field of view at each side, by chance, near or just inside the structure's `bounds`."""
@@ -79,7 +86,7 @@ class View:
 
     def _drawn(self, pyramid: Pyramid, grid: Grid) -> Array:
         level = pyramid.level(grid.spacing)
-        return resample(level.crop(level.grid.box_around(self._limits)).moved(self.pose), grid)
+        return resample(level.crop(level.grid.box_around(self._limits)).moved(self.pose), grid, self.warp)
 
     def _tissue(self, intensity: Array, grid: Grid) -> Array:
         return intensity

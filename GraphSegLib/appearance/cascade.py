@@ -18,7 +18,7 @@ from ..geometry.filters import resample, smooth
 from ..geometry.image import Array, Grid, Image
 from ..progress import threaded
 from .intensity import Source
-from .network import Network
+from .network import Network, class_log_odds
 from .stencil import Channel, Features, FeatureSettings, image_sources, reach, squash
 
 
@@ -43,6 +43,8 @@ class CascadeSettings:
     contrast_floor: float = 0.04
     position_extents: float = 3.0
     spread_gain: float = 8.0
+    outer_margin: int = 2
+    """The first pass makes its feature images for up to so many voxels beyond the scan."""
 
 
 def confident_share(logits: Array, settings: CascadeSettings) -> float:
@@ -56,6 +58,9 @@ def without_strays(field: Image, pieces: int, settings: CascadeSettings) -> Imag
     inside = field.array > 0
     if not inside.any():
         return field
+    # Nothing beyond the doubtful voxels can stay, and a small structure fills little of the field.
+    field = field.crop(masks.bounding_box(field.array > settings.attached_logit, settings.attached_window))
+    inside = field.array > 0
     kept = masks.largest_pieces(inside, pieces, settings.stray_share)
     # Doubtful voxels that hang on the structure stay: the next pass may confirm a thin lobe there.
     attached = ndimage.binary_propagation(kept, mask=field.array > settings.attached_logit)
@@ -106,9 +111,9 @@ class Layout:
 
     def whole_scan(self, source: Source) -> Features:
         """Return the features of a pass that has no earlier estimate."""
-        core = source.grid.respaced(self.spacing)
-        intensity = source.render(core.padded(reach(self.channels)))
-        return Features(self.channels, image_sources(intensity, self.settings.features), core)
+        core, margin = source.grid.respaced(self.spacing), np.minimum(reach(self.channels), self.settings.outer_margin)
+        sources = image_sources(source.render(core.padded(margin)), self.settings.features)
+        return Features(self.channels, sources, core, margin=margin)
 
     def band_around(self, source: Source, prior: Image) -> tuple[Image, Array]:
         """Return the prior on the grid that this pass labels, in step with the scan's voxels, and the band on it."""
@@ -149,10 +154,18 @@ class Layout:
 
 @dataclass(frozen=True)
 class Pass:
+    """With `softmax`, the network's outputs are classes that exclude each other; else each is a log-odds already."""
+
     layout: Layout
     network: Network
+    softmax: bool = False
 
-    def _decide(self, features: Features, band: Array, inside: Array, exact: int) -> list[Image]:
+    def _log_odds(self, features: Features, voxels: Array) -> Array:
+        """Return the (outputs, n) log-odds at flat indices."""
+        values, limit = features.predict(self.network, voxels).T, self.layout.settings.max_logit
+        return (class_log_odds(values) if self.softmax else values).clip(-limit, limit)
+
+    def decide(self, features: Features, band: Array, inside: Array, exact: int) -> list[Image]:
         """Return each output's log-odds.
 
         The network is asked at every other voxel of the band, then at the rest where the first `exact` leave a doubt.
@@ -161,25 +174,25 @@ class Pass:
         asked, limit = np.zeros_like(band), settings.max_logit
         asked[even] = band[even]
         fields = []
-        for answers in features.predict(self.network, np.flatnonzero(asked)).clip(-limit, limit).T:
+        for answers in self._log_odds(features, np.flatnonzero(asked)):
             sparse = np.where(inside[even], np.float32(limit), np.float32(-limit))
             sparse[band[even]] = answers
             fields.append(resample(Image(sparse, core.affine @ np.diag([2] * band.ndim + [1])), core))
         doubts = (np.abs(logits) < settings.doubtful_logit for logits in fields[:exact])
         doubtful = np.flatnonzero(reduce(np.logical_or, doubts) & ~asked)
-        for logits, answers in zip(fields, features.predict(self.network, doubtful).clip(-limit, limit).T, strict=True):
+        for logits, answers in zip(fields, self._log_odds(features, doubtful), strict=True):
             logits.flat[doubtful] = answers
         return [Image(logits, core.affine) for logits in fields]
 
     def locate(self, source: Source, exact: int) -> list[Image]:
         """Return each output's log-odds over the whole scan; all but the first `exact` only roughly."""
         features = self.layout.whole_scan(source)
-        return self._decide(features, np.ones(features.core.shape, bool), np.zeros(features.core.shape, bool), exact)
+        return self.decide(features, np.ones(features.core.shape, bool), np.zeros(features.core.shape, bool), exact)
 
     def refine(self, source: Source, estimate: Estimate, within: Array | None = None) -> Image:
         """Return the log-odds, decided anew in the band around the estimate's border; if given, `within` bounds."""
         logits, band = self.layout.band_around(source, estimate.field)
         box = logits.grid.box_around(logits.grid.bounds if within is None else within)
         features = self.layout.features(source, estimate, logits.grid.window(box))
-        logits.array[box] = self._decide(features, band[box], logits.array[box] > 0, 1)[0].array
+        logits.array[box] = self.decide(features, band[box], logits.array[box] > 0, 1)[0].array
         return logits

@@ -42,11 +42,14 @@ def first_lessons(locator: Locator, view: RegionView) -> list[Lesson]:
     for number, (head, field) in enumerate(zip(locator.heads, fields, strict=False)):
         if view.shows(head.label):
             # Far false alarms are the locator's business; they would only waste the later passes' examples.
-            near = smooth(view.truth(head.label, field.grid), 5)
-            box = masks.bounding_box(near >= 0.01 * near.max(), 2)
-            own = field.with_array(np.where(near >= 0.01 * near.max(), field.array, -settings.max_logit)).crop(box)
-            rivals = locator.rivals(number, fields)
-            rivals = rivals and rivals.with_array(rivals.array.astype(np.float16)).crop(box)
+            window = field.crop(
+                field.grid.box_around(view.bounds_of(head.label) + np.outer([-1, 1], 14 * field.grid.spacing[::-1]))
+            )
+            near = smooth(view.truth(head.label, window.grid), 5)
+            near = near >= 0.01 * near.max()
+            own = window.with_array(np.where(near, window.array, -settings.max_logit)).crop(masks.bounding_box(near, 2))
+            rivals = locator.rivals(number, fields, own.grid)
+            rivals = rivals and rivals.with_array(rivals.array.astype(np.float16))
             lessons.append(Lesson(view, head.label, without_strays(own, head.pieces, settings), rivals))
     return lessons
 

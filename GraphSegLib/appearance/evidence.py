@@ -26,7 +26,15 @@ class Evidence(Protocol):
         """Return the (k, m) costs of the landmarks `which` at (k, m, d) `candidates`, given all `landmarks`."""
 
 
+class PointEvidence(Evidence, Protocol):
+    def mismatch(self, landmarks: Array, energies: Array) -> Array:
+        """Return the log of how poorly the image supports each of the `landmarks`, which have these `energies`."""
+
+
 class RegionEvidence(Evidence, Protocol):
+    plausibility: float
+    """How well the structures that were found in this pose form a body, from 0 to 1."""
+
     def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "RegionEvidence":
         """Return the evidence on a window of the scan, from the log-odds `guess`; `impose` adds what is certain."""
 

@@ -14,6 +14,13 @@ LOCATE: Recipe = (
     ("edges", 0, {1.2: 6, 2.5: 12}),
     ("edges", 1.5, {4.5: 14, 9: 14}),
 )
+CONTEXT: Recipe = (
+    ("intensity", 0, {1: 0, 2.2: 24}),
+    ("intensity", 0.9, {3.3: 28, 4.8: 28}),
+    ("intensity", 1.8, {7: 28, 10: 28}),
+    ("edges", 0, {1.2: 6, 2.5: 16}),
+    ("edges", 1.2, {4.5: 16}),
+)
 OUTLINE: Recipe = (
     ("intensity", 0, {1.2: 8, 2.4: 14}),
     ("intensity", 1.2, {4.2: 18, 7: 18}),
@@ -58,6 +65,10 @@ def _spacing(voxel: float, finest: Array) -> Array:
     for _ in range(20):
         step *= (voxel / np.maximum(step, finest).prod()) ** (1 / len(finest))
     return np.maximum(step, finest)
+
+
+def context_layout(spacing: Array, calibrated: bool) -> Layout:
+    return Layout(spacing, build_channels(CONTEXT + UNCALIBRATED * (not calibrated), spacing), 0.0, CascadeSettings())
 
 
 def plan_layouts(

@@ -62,7 +62,7 @@ class LearnedRegion:
     settings: BorderSettings
 
     def examine(self, scan: Source, location: Location) -> "LearnedRegionEvidence":
-        return LearnedRegionEvidence(self, scan, location.confidence, partial(self._outline, scan, location))
+        return LearnedRegionEvidence(self, scan, location, partial(self._outline, scan, location))
 
     def _run(self, scan: Source, location: Location, field: Image, within: Array | None = None) -> tuple[Array, Image]:
         """Run the second pass from `field`, perhaps only `within` bounds; return the log-odds before and after."""
@@ -104,8 +104,9 @@ class LearnedRegion:
 
 
 class LearnedRegionEvidence:
-    def __init__(self, model: LearnedRegion, scan: Source, confidence: float, outline: Callable[[], Estimate]) -> None:
-        self._model, self._scan, self.confidence, self._outline = model, scan, confidence, outline
+    def __init__(self, model: LearnedRegion, scan: Source, location: Location, outline: Callable[[], Estimate]) -> None:
+        self._model, self._scan, self.location, self._outline = model, scan, location, outline
+        self.confidence, self.plausibility = location.confidence, location.plausibility
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -122,7 +123,7 @@ class LearnedRegionEvidence:
         for _ in range(self._model.settings.revision_runs):
             field = resample(self._model.outliner.refine(self._scan, estimate), guess.grid)
             estimate = replace(estimate, field=impose(guess.with_array(field)))
-        return LearnedRegionEvidence(self._model, self._scan, self.confidence, lambda: estimate)
+        return LearnedRegionEvidence(self._model, self._scan, self.location, lambda: estimate)
 
     def fused_with(
         self, other: "LearnedRegionEvidence", warp: Callable[[Image, Grid], Array]
@@ -130,7 +131,7 @@ class LearnedRegionEvidence:
         grid = self.field.grid.padded(4)
         field = Image((resample(self.field, grid) + warp(other.field, grid)) / 2, grid.affine)
         return LearnedRegionEvidence(
-            self._model, self._scan, self.confidence, lambda: replace(self.estimate, field=field)
+            self._model, self._scan, self.location, lambda: replace(self.estimate, field=field)
         )
 
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:

@@ -6,9 +6,13 @@ from functools import reduce
 
 import numpy as np
 
-from ..geometry.image import Image
+from ..geometry.image import Grid, Image
 from .cascade import Pass, confident_share, without_strays
+from .context import ContextPass
 from .intensity import Source
+
+# In voxels: further than the later passes follow a border.
+RIVAL_MARGIN = 24
 
 
 @dataclass(frozen=True)
@@ -26,28 +30,39 @@ class Head:
 
 @dataclass(frozen=True)
 class Location:
-    """What the locator says of one region: its log-odds everywhere, those of the pieces `found`, and its rivals'."""
+    """What the locator says of one region: its log-odds everywhere, those of the pieces `found`, and its rivals'.
+
+    `plausibility` is that of the whole body in this pose if a graph has judged it, and else the `confidence`.
+    """
 
     odds: Image
     found: Image
     rivals: Image | None
     confidence: float
+    plausibility: float
 
 
 @dataclass(frozen=True)
 class Locator:
-    """The network has an output for each of `heads`, and then one for each neighbour that it only needs to know."""
+    """The network has an output for each of `heads`, and then one for each neighbour that it only needs to know.
+
+    If some regions are too small for its grid, a `context` pass follows it.
+    """
 
     stage: Pass
     heads: tuple[Head, ...]
+    context: ContextPass | None = None
 
     def fields(self, scan: Source) -> list[Image]:
         """Return each output's log-odds."""
-        return self.stage.locate(scan, len(self.heads))
+        fields = self.stage.locate(scan, len(self.heads))
+        return self.context.refine(scan, fields, len(self.heads)) if self.context else fields
 
-    def rivals(self, number: int, fields: Sequence[Image]) -> Image | None:
-        others = [fields[other].array for other in self.heads[number].rivals]
-        return fields[number].with_array(reduce(np.maximum, others)) if others else None
+    def rivals(self, number: int, fields: Sequence[Image], near: Grid) -> Image | None:
+        """Return the greatest log-odds of a head's rivals, on the window `near`."""
+        box = fields[number].grid.box_around(near.bounds)
+        others = [fields[other].array[box] for other in self.heads[number].rivals]
+        return fields[number].crop(box).with_array(reduce(np.maximum, others)) if others else None
 
     def location(self, number: int, fields: Sequence[Image], allowed: Image | None = None) -> Location:
         """Return the location of head `number`: the largest pieces of its log-odds, or of the `allowed` ones."""
@@ -55,4 +70,6 @@ class Locator:
         found = without_strays(allowed or fields[number], head.pieces, settings)
         reference = head.reference_confidence
         confidence = 1.0 if reference is None else confident_share(found.array, settings) / reference
-        return Location(fields[number], found, self.rivals(number, fields), confidence)
+        return Location(
+            fields[number], found, self.rivals(number, fields, found.grid.padded(RIVAL_MARGIN)), confidence, confidence
+        )

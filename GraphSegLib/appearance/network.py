@@ -48,6 +48,27 @@ def logistic_gradient(logits: Array, targets: Array) -> Array:
     return np.nan_to_num(expit(logits) - targets, copy=False)
 
 
+def _softmax(scores: Array) -> tuple[Array, Array]:
+    """Return the probabilities of the classes with these (k, n) scores, and of the background, whose score is 0."""
+    top = scores.max(0, initial=0)
+    weights, background = np.exp(np.maximum(scores - top, -30)), np.exp(-top)
+    total = weights.sum(0) + background
+    return weights / total, background / total
+
+
+def class_log_odds(scores: Array) -> Array:
+    chances = _softmax(np.ascontiguousarray(scores))[0]
+    return np.log(chances / np.maximum(1 - chances, np.float32(1e-6)))
+
+
+def softmax_gradient(scores: Array, targets: Array) -> Array:
+    """The derivative of the cross-entropy. Classes whose target is NaN count with the background."""
+    chances, background = _softmax(scores.T)
+    unlabelled, known = chances * np.isnan(targets.T), np.nan_to_num(targets.T)
+    rest = np.maximum(1 - known.sum(0), 0) / (unlabelled.sum(0) + background + np.float32(1e-20))
+    return (chances - known - unlabelled * rest).T
+
+
 def draw_indices(weights: Array, count: int, rng: np.random.Generator) -> Array:
     """Return `count` flat indices, each as often as its weight says."""
     cumulative = np.cumsum(weights, dtype=np.float64)
@@ -81,6 +102,7 @@ def train_network(
     rng: np.random.Generator,
     progress: Progress = silent,
     dropout: float = DROPOUTS[2],
+    weight_decay: float = WEIGHT_DECAY,
 ) -> Network:
     """Fit a network, whose hidden and output widths are `layers`, to (n, f) int8 features with AdamW.
 
@@ -112,7 +134,7 @@ def train_network(
         momentum += 0.1 * (gradient - momentum)
         power += 0.01 * (gradient * gradient - power)
         rate = LEARNING_RATE * min(step / 100, 1, 1.5 * (1 - step / steps))
-        parameters *= 1 - rate * WEIGHT_DECAY
+        parameters *= 1 - rate * weight_decay
         parameters -= rate * momentum / (np.sqrt(power) + 1e-5)
         if step % 200 == 0:
             progress(step / steps, "learning")

@@ -165,7 +165,7 @@ class Profiles:
 
 
 class ProfileEvidence:
-    confidence = 1.0
+    confidence = plausibility = 1.0
 
     def __init__(self, model: Profiles, scan: Source) -> None:
         self._levels, self._settings, self._scan = model.levels, model.settings, scan
@@ -194,6 +194,9 @@ class ProfileEvidence:
 
     def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
         return self._levels[level].costs(self._scan, candidates, which, self._settings.unseen_quantile)
+
+    def mismatch(self, landmarks: Array, energies: Array) -> Array:
+        return np.log(energies + 1e-3)
 
     def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "ProfileEvidence":
         return self

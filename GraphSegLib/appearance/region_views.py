@@ -18,6 +18,8 @@ FOCAL_SHARE, DIFFUSE_SHARE = 0.35, {2: 0.0, 3: 0.15}
 LOOKALIKE_SHARE = 0.2
 """How often another structure takes on the grey value of the one that a view is centred on."""
 ROTATION = 0.12
+# So many views are deformed, by up to this share of the structure's diameter, over this share of it.
+BENT_SHARE, BEND, BEND_WAVELENGTH = 0.7, 0.07, 0.55
 
 Box = tuple[slice, ...]
 
@@ -85,6 +87,8 @@ class RegionView(View):
         inside, variation = case.truths[centred].inside, variations[centred]
         pose = random_pose(inside.mean(0), variation.rotation, variation.stretch, rng)
         super().__init__(case.scan, pose, variation, rng)
+        if rng.random() < BENT_SHARE:
+            self.bend(BEND * variation.size * rng.uniform(0.4, 1), BEND_WAVELENGTH * variation.size, rng)
         self.cut_near(np.array([inside.min(0), inside.max(0)]), rng)
         self.case, self._extremities = case, dict[int, Extremity]()
         self._changes = {label: _tissue_change(truth, variations[label], rng) for label, truth in case.truths.items()}
@@ -101,6 +105,10 @@ class RegionView(View):
         truth, (low, high) = self.case.truths.get(label), self._limits
         return truth is not None and bool(((truth.inside >= low) & (truth.inside <= high)).all(1).mean() > 0.3)
 
+    def bounds_of(self, label: int) -> Array:
+        """Return about where the structure lies in this view."""
+        return self.case.truths[label].filled.grid.moved(self.pose).bounds
+
     def drawn_out(self, label: int, rng: np.random.Generator) -> "RegionView":
         """Return this view with one end of a structure longer than it is."""
         truth, view = self.case.truths[label], copy(self)
@@ -112,10 +120,11 @@ class RegionView(View):
         return transform(self.pose, self._extremities[label].start) if label in self._extremities else None
 
     def _box(self, pyramid: Pyramid, grid: Grid) -> Box:
-        return grid.box_around(pyramid.grid.moved(self.pose).bounds)
+        reach = self.warp.reach if self.warp else 0
+        return grid.box_around(pyramid.grid.moved(self.pose).bounds + reach * np.array([[-0.5], [0.5]]))
 
     def _posed(self, pyramid: Pyramid, grid: Grid) -> Array:
-        return resample(pyramid.level(grid.spacing).moved(self.pose), grid)
+        return resample(pyramid.level(grid.spacing).moved(self.pose), grid, self.warp)
 
     def truth(self, label: int, grid: Grid) -> Array:
         """Return the share of each voxel that the structure fills."""

@@ -108,7 +108,8 @@ class Features:
     """The features of the voxels of `core`, from feature images on that grid padded by the channels' reach.
 
     Values are int8, which quarters the cache misses of a look-up and the memory of a training set.
-    `extras` maps (n, d) voxel indices to further features in -1..1.
+    `extras` maps (n, d) voxel indices to further features in -1..1. If the images have a smaller `margin`, their
+    last values continue outwards.
     """
 
     def __init__(
@@ -117,17 +118,21 @@ class Features:
         sources: Mapping[str, Callable[[], Array]],
         core: Grid,
         extras: Callable[[Array], Array] | None = None,
+        margin: Array | None = None,
     ) -> None:
         self.core, self._extras, self._margin = core, extras, reach(channels)
         shape = core.padded(self._margin).shape
         self._stack = np.empty((len(channels), *shape), np.int8)
+        lacking = [(m, m) for m in (self._margin - (self._margin if margin is None else margin)).tolist()]
 
         def fill(source: str) -> None:
             values = np.clip(sources[source](), -1, 1)
             values *= 127
             for plane, channel in zip(self._stack, channels, strict=True):
                 if channel.source == source:
-                    np.rint(smooth(values, channel.sigma / core.spacing), out=plane, casting="unsafe")
+                    plane[:] = np.pad(
+                        np.rint(smooth(values, channel.sigma / core.spacing)).astype(np.int8), lacking, "edge"
+                    )
 
         list(threaded(fill, list(dict.fromkeys(channel.source for channel in channels))))
         self._strides = np.array(self._stack.strides[1:])

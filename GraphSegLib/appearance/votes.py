@@ -18,6 +18,7 @@ from ..shape.edges import ShapeModel
 from .augmentation import Variation, View, random_pose
 from .intensity import Pyramid, Source
 from .network import Network, train_network
+from .patches import Patches
 from .stencil import Channel, Features, FeatureSettings, Recipe, build_channels, image_sources, reach
 
 # Rows are (feature image, blur, {radius: samples}), in voxels.
@@ -158,6 +159,8 @@ class Votes:
     voters: tuple[Voter, ...]
     frame: float
     settings: VoteSettings
+    patches: Patches | None = None
+    """If present, they give the costs of any further levels."""
 
     def examine(self, scan: Source) -> "VoteEvidence":
         return VoteEvidence(self, scan)
@@ -187,7 +190,8 @@ class VoteEvidence:
         outputs = features.predict(voter.network, features.core.nearest(centres))
         outputs = outputs.reshape(len(centres), -1, centres.shape[1] + 1).swapaxes(0, 1)
         best = np.argsort(outputs[..., -1], axis=1)[:, : model.settings.votes]
-        self._first = self._votes(voter, centres[best], np.take_along_axis(outputs, best[..., None], 1))
+        # By level, the latest votes that were cast.
+        self._cast = {0: self._votes(voter, centres[best], np.take_along_axis(outputs, best[..., None], 1))}
 
     def _votes(self, voter: Voter, centres: Array, outputs: Array) -> tuple[Array, Array]:
         """Return where the voxels at `centres` place each landmark, and their expected errors in mm."""
@@ -197,7 +201,7 @@ class VoteEvidence:
 
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
         """Pose the mean shape on each landmark's most supported vote, discounting those that disagree."""
-        (votes, errors), settings = self._first, self._settings
+        (votes, errors), settings = self._cast[0], self._settings
         support = _density(votes, errors, votes, self._model.voters[0].spacing, settings.kernel_tail)
         modes = votes[np.arange(len(votes)), support.argmax(1)]
         guess = shape.mean + np.median(modes - shape.mean, axis=0)
@@ -207,10 +211,22 @@ class VoteEvidence:
         return guess
 
     def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
+        if self._model.patches and level >= len(self._model.voters):
+            return self._model.patches.costs(self._scan, landmarks, candidates, which)
         voter = self._model.voters[level]
-        votes, errors = self._around(voter, landmarks) if level else self._first
+        if level:
+            self._cast[level] = self._around(voter, landmarks)
+        votes, errors = self._cast[level]
         density = _density(votes[which], errors[which], candidates, voter.spacing / 2, self._settings.kernel_tail)
         return -2 * np.log(density + self._settings.density_floor)
+
+    def mismatch(self, landmarks: Array, energies: Array) -> Array:
+        """Return the mean log of how far the votes lie from each landmark, and how far they expect to."""
+        scatters = [
+            np.average(np.log(np.hypot(np.linalg.norm(votes - landmarks[:, None], axis=-1), errors)), 1, errors**-2)
+            for votes, errors in self._cast.values()
+        ]
+        return np.mean(scatters, axis=0)
 
     def _around(self, voter: Voter, landmarks: Array) -> tuple[Array, Array]:
         (count, ndim), settings = landmarks.shape, self._settings

@@ -84,7 +84,7 @@ def _checked_graph(path: Path, examples: Sequence[Example], names: Sequence[str]
     used, edges = read_graph(path)
     points = {name for example in examples for name in example.drawing.points}
     # Landmarks that training places are numbered after their structure or curve.
-    points |= set(map(centre_name, names))
+    points |= {*names, *map(centre_name, names)}
     numbered = {*names, *(name for example in examples for name in example.drawing.curves)}
     if unknown := [name for name in used if name not in points and name.rpartition("-")[0] not in numbered]:
         raise GraphSegError(f"{path} names {', '.join(map(repr, unknown[:5]))}, which no case has.")

@@ -1,8 +1,7 @@
-"""The graph between regions. It chooses, among the pieces that a locator finds, those that form a plausible body."""
+"""The graph between structures. Among their candidates it chooses those that form a plausible body."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 
 import numpy as np
 from scipy.special import expit
@@ -10,6 +9,7 @@ from scipy.special import expit
 from ..geometry import masks
 from ..geometry.image import Array, Image
 from ..method.settings import MIN_CASES
+from ..progress import threaded
 from ..solvers.choice import solve_problem
 from ..solvers.problem import Problem, SolverSettings
 
@@ -28,75 +28,111 @@ class ChoiceSettings:
     doubt_cost: float = 6.0
     """The cost of a piece whose mean probability is 0, against one whose is 1."""
     absent_cost: float = 14.0
+    rejected_logit: float = -0.5
+    """The log-odds of pieces that are not chosen. The next pass may confirm those that hang on the chosen one."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Where one structure may be: (m, d) `positions`, at (m,) `costs`."""
+
+    positions: Array
+    costs: Array
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The log-odds of the locator's outputs, without the pieces that were rejected.
+
+    `points` has the number of each named point's chosen candidate. `plausibility` is 1 if every structure was
+    found in its place, and 0 if none was.
+    """
+
+    fields: list[Image]
+    points: Array
+    plausibility: float
 
 
 @dataclass(frozen=True)
 class Anatomy:
-    """Gaussians on the (t, 2) `edges` between the centres of the locator's outputs `heads`, of these usual `sizes`."""
+    """Gaussians on the (t, 2) `edges` between nodes.
 
-    heads: Array
+    The nodes are the centres of the locator's outputs, which have so many `pieces` and these usual `sizes`; and
+    then the landmarks `points` of the model's named points.
+    """
+
+    pieces: Array
     sizes: Array
+    points: Array
     edges: Array
     means: Array
     precisions: Array
     settings: ChoiceSettings
 
-    def _candidates(self, odds: Image, size: float) -> tuple[Array, Array, Array, Array]:
-        """Return the image of a field's pieces; and the best ones' numbers there, centres and costs."""
-        pieces, counts = masks.pieces(odds.array > 0)
-        numbers = np.argsort(-counts)[: min(self.settings.candidates, len(counts) - 1)]
-        indices = np.argwhere(odds.array > 0)
-        owners, chances = pieces[tuple(indices.T)], expit(odds.array[tuple(indices.T)])
-        centres = np.reshape([odds.grid.to_world(indices[owners == k].mean(0)) for k in numbers], (-1, odds.ndim))
-        sums = np.bincount(owners, chances, len(counts))[numbers]
+    def _pieces(self, odds: Image, count: int, size: float) -> tuple[Array, Array, Candidates]:
+        """Return the flat indices of a field's voxels inside, the candidate that each belongs to, and those."""
+        if odds.array.max() <= 0:
+            return np.zeros(0, int), np.zeros(0, int), Candidates(np.zeros((0, odds.ndim)), np.zeros(0))
+        part = odds.crop(box := masks.bounding_box(odds.array > 0))
+        inside = part.array > 0
+        pieces, counts = masks.pieces(inside)
+        # The largest pieces of a structure that has several are one candidate together.
+        ranks = np.maximum(np.argsort(np.argsort(-counts)) - count + 1, 0)
+        owners, indices = ranks[pieces[inside]], np.argwhere(inside)
+        voxels, sums, *totals = (
+            np.bincount(owners, each)[: self.settings.candidates]
+            for each in (None, expit(part.array[inside]), *indices.T)
+        )
         shortfall = np.minimum(np.log(sums * odds.grid.voxel_size / size), 0) / self.settings.size_deviation
-        return pieces, numbers, centres, shortfall**2 / 2 + self.settings.doubt_cost * (1 - sums / counts[numbers])
+        costs = shortfall**2 / 2 + self.settings.doubt_cost * (1 - sums / voxels)
+        flat = np.ravel_multi_index(tuple((indices + [side.start for side in box]).T), odds.array.shape)
+        return flat, owners, Candidates(part.grid.to_world(np.transpose(totals) / voxels[:, None]), costs)
 
     def _expected(self, best: Array) -> Array:
-        """Return where the others' (n, d) centres, NaN if they have none, put each region."""
+        """Return where the others' (n, d) positions, NaN if they have none, put each node."""
         guesses = np.full((len(best), *best.shape), np.nan)
         first, second = self.edges.T
         guesses[second, first], guesses[first, second] = best[first] + self.means, best[second] - self.means
         known = [own[np.isfinite(own).all(1)] for own in guesses]
         return np.array([np.median(own if len(own) else np.nan_to_num(best), axis=0) for own in known])
 
-    def choose(self, fields: Sequence[Image]) -> dict[int, Image]:
-        """Return the log-odds of each of `heads` with only its chosen piece, or with none if it is absent."""
-        settings, own = self.settings, [fields[head] for head in self.heads]
-        found = list(map(self._candidates, own, self.sizes))
-        best = np.array(
-            [centres[costs.argmin()] if len(costs) else [np.nan] * own[0].ndim for *_, centres, costs in found]
-        )
-        # The candidate "absent" lies where the other regions expect it, so that its edges cost little.
-        candidates = np.repeat(self._expected(best)[:, None], settings.candidates + 1, 1)
+    def choose(self, fields: Sequence[Image], points: Sequence[Candidates] = ()) -> Choice:
+        """Choose from the pieces of the locator's `fields`, and from the candidates of the nodes' `points`."""
+        settings = self.settings
+        found = list(threaded(lambda k: self._pieces(fields[k], self.pieces[k], self.sizes[k]), range(len(fields))))
+        nodes = [*(each[2] for each in found), *points]
+        best = [each.positions[each.costs.argmin()] if len(each.costs) else [np.nan] * fields[0].ndim for each in nodes]
+        # The candidate "absent" lies where the other nodes expect it, so that its edges cost little.
+        candidates = np.repeat(self._expected(np.array(best))[:, None], settings.candidates + 1, 1)
         costs = np.full(candidates.shape[:2], settings.absent_cost)
-        for node, (*_, centres, own_costs) in enumerate(found):
-            candidates[node, : len(centres)], costs[node, : len(centres)] = centres, own_costs
-        chosen = solve_problem(
-            Problem(candidates, costs, self.edges, self.means, self.precisions, None, settings.solver)
-        )
-        allowed = {}
-        for head, odds, (pieces, numbers, *_), choice in zip(self.heads.tolist(), own, found, chosen, strict=True):
-            others = (pieces > 0) & (pieces != (numbers[choice] if choice < len(numbers) else 0))
-            allowed[head] = odds.with_array(np.where(others, odds.array.min(), odds.array))
-        return allowed
+        for node, each in enumerate(nodes):
+            candidates[node, : len(each.costs)], costs[node, : len(each.costs)] = each.positions, each.costs
+        problem = Problem(candidates, costs, self.edges, self.means, self.precisions, None, settings.solver)
+        chosen, allowed = solve_problem(problem), [each.with_array(each.array.copy()) for each in fields]
+        for odds, (voxels, owners, _), choice in zip(allowed, found, chosen, strict=False):
+            odds.array.flat[voxels[owners != choice]] = settings.rejected_logit
+        plausibility = 1 - problem.energy(chosen) / (settings.absent_cost * len(nodes))
+        return Choice(allowed, chosen[len(fields) :], max(plausibility, 0))
 
 
-def learn_anatomy(heads: Sequence[int], centres: Array, sizes: Array) -> Anatomy | None:
-    """Learn from the regions' (s, n, d) `centres`, NaN where a case lacks one. None if no two go together."""
-    edges, means, precisions, ndim = [], [], [], centres.shape[2]
-    for first, second in combinations(range(len(heads)), 2):
-        vectors = centres[:, second] - centres[:, first]
+def learn_anatomy(
+    pieces: Sequence[int], sizes: Array, points: Sequence[int], positions: Array, pairs: Sequence[tuple[int, int]]
+) -> Anatomy | None:
+    """Learn the `pairs` of nodes that enough cases have, from (s, n, d) `positions`, NaN where a case lacks one."""
+    edges, means, precisions, ndim = [], [], [], positions.shape[2]
+    diameters = [masks.diameter(size, ndim) for size in sizes] + [0.0] * len(points)
+    for first, second in pairs:
+        vectors = positions[:, second] - positions[:, first]
         if len(vectors := vectors[np.isfinite(vectors).all(1)]) >= MIN_CASES:
-            diameters = sum(masks.diameter(size, ndim) for size in sizes[[first, second]])
-            floor = np.hypot(LENGTH_FLOOR * np.linalg.norm(vectors.mean(0)), DIAMETER_FLOOR * diameters)
+            floor = np.hypot(
+                LENGTH_FLOOR * np.linalg.norm(vectors.mean(0)), DIAMETER_FLOOR * (diameters[first] + diameters[second])
+            )
             edges.append((first, second))
             means.append(vectors.mean(0))
-            precisions.append(np.linalg.inv(np.cov(vectors.T) + floor**2 * np.eye(ndim)))
+            precisions.append(np.linalg.inv(np.cov(vectors.T) + (floor**2 + 1e-6) * np.eye(ndim)))
     if not edges:
         return None
-    # A region's edges all tell of the same displacement, so together they count as one.
-    weight = len(heads) / (2 * len(edges)) / 2
-    return Anatomy(
-        np.array(heads), sizes, np.array(edges), np.array(means), weight * np.array(precisions), ChoiceSettings()
-    )
+    # A node's edges all tell of the same displacement, so together they count as one.
+    weights = 0.5 / np.bincount(np.ravel(edges))[np.array(edges)].min(1)
+    nodes = np.array(pieces), sizes, np.array(points, int)
+    return Anatomy(*nodes, np.array(edges), np.array(means), weights[:, None, None] * precisions, ChoiceSettings())

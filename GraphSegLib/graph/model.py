@@ -1,21 +1,24 @@
 """What training produces and fitting uses. These classes, with their fields, are saved in the model file."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..appearance.intensity import GreyScale, Source
 from ..appearance.learned_region import LearnedRegion
 from ..appearance.locator import Location, Locator
+from ..appearance.pose_search import PoseSearch
 from ..appearance.profiles import Profiles
 from ..appearance.votes import Votes
 from ..errors import UsageError
-from ..geometry.image import Array, Grid, affine_from
+from ..geometry.image import Array, Grid, Image, affine_from
+from ..geometry.margins import content_box
 from ..geometry.pose import TransformType
 from ..method.interface import Contour, FitOptions, MeanShape, Region
 from ..progress import threaded
 from ..shape.edges import ShapeModel
-from .anatomy import Anatomy
+from .anatomy import Anatomy, Candidates, Choice
 from .settings import FitSettings
 
 
@@ -42,8 +45,8 @@ class Level:
 class LandmarkModel:
     """One landmark graph with its shape model.
 
-    Scans are read at `spacing` (x, y, z). Each (d, d) matrix in `rotations` is tried on them, and they are then
-    aligned to the mean shape by a transform of `transform_type`.
+    Scans are read at `spacing` (x, y, z). Each (d, d) matrix in `rotations` is tried on them, or else the poses that a
+    `pose_search` proposes. They are then aligned to the mean shape by a transform of `transform_type`.
     """
 
     landmark_names: tuple[str, ...]
@@ -54,6 +57,7 @@ class LandmarkModel:
     levels: tuple[Level, ...]
     transform_type: TransformType
     rotations: Array
+    pose_search: PoseSearch | None
     change: float | None
     """How far landmarks depart from a smooth change between two scans of a patient, if training had such pairs."""
 
@@ -62,11 +66,24 @@ class LandmarkModel:
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class MismatchScale:
+    """Each landmark's `usual` mismatch on the training scans, and the mean on images of another kind, `chance`."""
+
+    usual: Array
+    chance: float
+
+    def confidences(self, mismatch: Array) -> Array:
+        """Return 1 for a landmark that matches as in training, and 0 for one that matches as by chance."""
+        return 1 - (mismatch - self.usual) / (self.chance - self.usual.mean())
+
+
 @dataclass(frozen=True, kw_only=True)
 class PointsModel(LandmarkModel):
     """The named points, and the landmarks along drawn curves."""
 
     contours: tuple[Contour, ...]
+    mismatch_scale: MismatchScale | None
 
     @property
     def name(self) -> str:
@@ -99,12 +116,16 @@ class Group:
     locator: Locator
     anatomy: Anatomy | None
 
-    def locate(self, scan: Source) -> dict[int, Location]:
-        """Return each region's location by its label value."""
+    def locate(self, scan: Source, points: Sequence[Candidates]) -> tuple[dict[int, Location], Choice | None]:
+        """Return each region's location by its label value, and what the graph chose. `points` are its nodes'."""
         fields, heads = self.locator.fields(scan), self.locator.heads
-        allowed = self.anatomy.choose(fields) if self.anatomy else {}
-        found = threaded(lambda number: self.locator.location(number, fields, allowed.get(number)), range(len(heads)))
-        return dict(zip((head.label for head in heads), found, strict=True))
+        choice = self.anatomy.choose(fields, points) if self.anatomy else None
+
+        def location(number: int) -> Location:
+            found = self.locator.location(number, fields, choice.fields[number] if choice else None)
+            return replace(found, plausibility=choice.plausibility) if choice else found
+
+        return dict(zip((head.label for head in heads), threaded(location, range(len(heads))), strict=True)), choice
 
 
 @dataclass(frozen=True)
@@ -112,12 +133,14 @@ class GraphModel:
     """A graph for the named `points`, if there are any, and one for each region.
 
     With a `frame`, scans are first scaled so that their diagonal has that length, as pictures without a spacing need.
+    With a `margin_level`, a picture's blank margin is cut off before that.
     """
 
     points: PointsModel | None
     region_models: tuple[RegionModel, ...]
     groups: tuple[Group, ...]
     frame: float | None
+    margin_level: float | None
     settings: FitSettings
 
     @property
@@ -169,6 +192,10 @@ class GraphModel:
                 least, _, greatest = each.region.sizes
                 lines.append(f"  volume in training: {least / 1000:.1f} to {greatest / 1000:.1f} ml")
         return lines
+
+
+def without_margin(image: Image, level: float | None) -> Image:
+    return image if level is None else image.crop(content_box(image.array, level))
 
 
 def frame_scaling(frame: float | None, grid: Grid) -> Array:

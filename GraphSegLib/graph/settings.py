@@ -19,6 +19,8 @@ class SearchSettings:
     """A landmark whose edges cost more than this on average had no candidate near its true place."""
     cell_stiffness: float = 6.0
     """How firmly a landmark keeps to its chosen candidate when the shape model moves it within its grid cell."""
+    distinct_steps: float = 5.0
+    """A named point's candidates in the graph between structures lie this many of its first level's steps apart."""
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ CASCADE: dict[str, Any] = {
     "contrast_floor": 0.04,
     "position_extents": 3.0,
     "spread_gain": 8.0,
+    "outer_margin": 1000,
 }
 BORDER: dict[str, Any] = {
     "registration": {
@@ -105,6 +106,7 @@ GRAPH: dict[str, Any] = {
         "min_outlier_cost": 0.1,
         "outlier_energy": 30.0,
         "cell_stiffness": 6.0,
+        "distinct_steps": 5.0,
     },
     "region": {
         "max_logit": 8.0,

@@ -17,9 +17,9 @@ def _renamed(old: Json, **names: str) -> Json:
 
 def _appearance_from_1(old: Json) -> Json:
     if old["type"] != "LearnedRegion":
-        return old | {"settings": format_1.VOTES if old["type"] == "Votes" else format_1.PROFILES}
+        return old | {"patches": None, "settings": format_1.VOTES if old["type"] == "Votes" else format_1.PROFILES}
     passes = {
-        name: old[name] | {"layout": old[name]["layout"] | {"settings": format_1.CASCADE}}
+        name: old[name] | {"layout": old[name]["layout"] | {"settings": format_1.CASCADE}, "softmax": False}
         for name in ("locator", "outliner", "finisher")
     }
     saved = _renamed(
@@ -34,6 +34,7 @@ def _region_from_1(part: Json) -> Json:
 
 def _graph_from_1(part: Json) -> Json:
     graph = _renamed(part, point_names="landmark_names", freedom="transform_type", turns="rotations")
+    graph |= {"pose_search": None, "mismatch_scale": None}
     graph["appearance"] = _appearance_from_1(part["appearance"])
     if part["region"] is None:
         return graph
@@ -44,7 +45,7 @@ def _group_from_1(graph: Json) -> Json:
     """Each region had a locator of its own."""
     appearance = graph["appearance"]
     head = appearance | {"label": graph["region"]["label"], "rivals": []}
-    return {"locator": {"stage": appearance["locator"], "heads": [head]}, "anatomy": None}
+    return {"locator": {"stage": appearance["locator"], "heads": [head], "context": None}, "anatomy": None}
 
 
 def _loci_from_1(anatomy: Json) -> Json:
@@ -70,6 +71,7 @@ def _from_1(anatomy: Json) -> Json:
         "region_models": [graph for graph in graphs if graph["region"] is not None],
         "groups": [_group_from_1(graph) for graph in graphs if graph["appearance"]["type"] == "LearnedRegion"],
         "frame": anatomy["frame"],
+        "margin_level": None,
         "settings": format_1.GRAPH,
     }
     return {"method": method, "card": card}

@@ -1,28 +1,55 @@
 """A scan as a model's graphs read it. Regions that share a locator share this work too."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 from ...appearance.evidence import Evidence
 from ...appearance.intensity import Pyramid
 from ...appearance.learned_region import LearnedRegion
 from ...appearance.locator import Location
-from ...geometry.image import Array, Image
+from ...geometry.image import Array, Image, affine_from, transform
+from ..anatomy import Candidates, Choice
 from ..model import Group, LandmarkModel, RegionModel
 
 
+@dataclass(frozen=True)
+class Posed:
+    """The `scan` in one pose, each region's location there by its label value, and the graph's `choice`."""
+
+    scan: Pyramid
+    locations: dict[int, Location]
+    choice: Choice | None
+
+
 class Examination:
-    """An `image` in the model's frame, read with the grey scale and spacing of `graph`, and located by any `group`."""
+    """An `image` in the model's frame, read with the grey scale and spacing of `graph`, and located by any `group`.
 
-    def __init__(self, image: Image, graph: LandmarkModel, group: Group | None) -> None:
-        self._image, self._group = graph.grey.apply(image, graph.spacing), group
-        self._posed: dict[bytes, tuple[Pyramid, dict[int, Location]]] = {}
+    `points` are the candidates of the named points that the group's graph has.
+    """
 
-    def evidence(self, graph: LandmarkModel, pose: Array) -> Evidence:
+    def __init__(
+        self, image: Image, graph: LandmarkModel, group: Group | None, points: Sequence[Candidates] = ()
+    ) -> None:
+        self._image, self._group, self._points = graph.grey.apply(image, graph.spacing), group, points
+        self._posed: dict[bytes, Posed] = {}
+
+    def trial_poses(self, graph: LandmarkModel) -> list[Array]:
+        search = graph.pose_search
+        return search.poses(Pyramid(self._image)) if search else list(map(affine_from, graph.rotations))
+
+    def posed(self, pose: Array) -> Posed:
         if (known := self._posed.get(pose.tobytes())) is None:
             scan = Pyramid(self._image.moved(pose))
-            known = scan, self._group.locate(scan) if self._group else {}
-            # Only regions that share a locator ask for one pose twice.
-            if len(known[1]) > 1:
+            points = [replace(each, positions=transform(pose, each.positions)) for each in self._points]
+            known = Posed(scan, *self._group.locate(scan, points)) if self._group else Posed(scan, {}, None)
+            # Only structures that share a locator ask for one pose twice.
+            if len(known.locations) + len(points) > 1:
                 self._posed[pose.tobytes()] = known
+        return known
+
+    def evidence(self, graph: LandmarkModel, pose: Array) -> Evidence:
+        posed = self.posed(pose)
         if not isinstance(graph.appearance, LearnedRegion):
-            return graph.appearance.examine(known[0])
+            return graph.appearance.examine(posed.scan)
         assert isinstance(graph, RegionModel)
-        return graph.appearance.examine(known[0], known[1][graph.region.label])
+        return graph.appearance.examine(posed.scan, posed.locations[graph.region.label])

@@ -17,7 +17,7 @@ from ...method.interface import FitOptions, FittedPoints, Pin, Solution
 from ...method.overlaps import reconcile
 from ...progress import Progress, share, silent, span, threaded
 from ..hierarchy import centre_name, window_around
-from ..model import GraphModel, Group, LandmarkModel, RegionModel, frame_scaling
+from ..model import GraphModel, Group, LandmarkModel, RegionModel, frame_scaling, without_margin
 from .examination import Examination
 from .landmarks import FitInput, LandmarkFit
 from .pairs import join_regions, search_together
@@ -38,20 +38,20 @@ class GraphFit:
             raise GraphSegError(
                 f"The scan is {scan.image.ndim}D, but the model was trained on {model.ndim}D images.{hint}"
             )
-        self._model, self._image, self._solver = model, scan.image, options.solver
-        self._scaling = frame_scaling(model.frame, scan.image.grid)
+        self._model, self._image, self._solver = model, without_margin(scan.image, model.margin_level), options.solver
+        self._view, self._scaling = scan.image.grid, frame_scaling(model.frame, self._image.grid)
         self.points: PointsFit | None = None
         self.regions: list[RegionFit] = []
-        points, groups = None, model.grouped
+        groups, first = model.grouped, int(model.points is not None)
         if model.points is not None:
             progress(0, "landmarks: locating")
             try:
                 self.points = PointsFit(model.points, self._input(model.points, self._examine(model.points), None))
-                points = self.points.pinned()
+                self.points.pinned()
             except NotFoundError:
                 raise _not_found([model.points.name]) from None
-        for number, (group, graphs) in enumerate(groups, bool(points)):
-            self.regions += self._fit_group(group, graphs, points, share(progress, number, len(groups) + bool(points)))
+        for number, (group, graphs) in enumerate(groups, first):
+            self.regions += self._fit_group(group, graphs, share(progress, number, len(groups) + first))
         self.regions.sort(key=lambda fit: model.regions.index(fit.model.region))
         found = [fit.model.region for fit in self.regions]
         lacking = [region for region in model.regions if region not in found]
@@ -60,25 +60,32 @@ class GraphFit:
             raise _not_found([region.name for region in lacking])
 
     def _examine(self, graph: LandmarkModel, group: Group | None = None, image: Image | None = None) -> Examination:
-        return Examination((image or self._image).moved(self._scaling), graph, group)
+        """Read the scan for a graph. If a group's graph has named points, it chooses among their candidates too."""
+        image = (image or self._image).moved(self._scaling)
+        if not (self.points and group and group.anatomy and len(nodes := group.anatomy.points)):
+            return Examination(image, graph, group)
+        candidates = self.points.candidates(nodes, group.anatomy.settings.candidates)
+        examination = Examination(image, graph, group, candidates)
+        if graph.transform_type == "translation" and (choice := examination.posed(np.eye(image.ndim + 1)).choice):
+            self.points.obey(nodes, candidates, choice.points)
+        return examination
 
     def _input(self, graph: LandmarkModel, examination: Examination, points: FittedPoints | None) -> FitInput:
         anchors = (
             anchors_of(graph.anchors, points.positions) if points and isinstance(graph, RegionModel) else Anchors()
         )
-        examine, settings = partial(examination.evidence, graph), self._model.settings
-        return FitInput(examine, self._scaling, anchors.moved(self._scaling), settings, self._solver)
+        examine, poses = partial(examination.evidence, graph), partial(examination.trial_poses, graph)
+        return FitInput(examine, poses, self._scaling, anchors.moved(self._scaling), self._model.settings, self._solver)
 
-    def _fit_group(
-        self, group: Group | None, graphs: Sequence[RegionModel], points: FittedPoints | None, progress: Progress
-    ) -> list[RegionFit]:
+    def _fit_group(self, group: Group | None, graphs: Sequence[RegionModel], progress: Progress) -> list[RegionFit]:
         """Fit the regions that share a locator, in the pose that the largest of them finds."""
         largest, image = max(graphs, key=lambda graph: graph.region.sizes[1]), self._image
         progress(0, f"{largest.name}: locating")
-        if largest.window is not None and points is not None:
-            centre = points.positions[points.names.index(centre_name(largest.name))]
+        if largest.window is not None and self.points:
+            centre = self.points.pinned().positions[self.points.model.landmark_names.index(centre_name(largest.name))]
             image = window_around(image, centre, largest.window / self._scaling[0, 0])
         examination = self._examine(largest, group, image)
+        points = self.points.pinned() if self.points else None
         try:
             first = posed_region(largest, self._input(largest, examination, points))
         except NotFoundError:
@@ -135,7 +142,7 @@ class GraphFit:
         except NotFoundError:
             raise GraphSegError("These pins leave nothing of the structure; remove the last one.") from None
         settings = self._model.settings.region
-        regions = reconcile(regions, self._image.grid, settings.max_logit)
+        regions = reconcile(regions, self._view, settings.max_logit)
         points = self.points.pinned(owned[self.points]) if self.points else None
         if self.points and points and settings.points_on_border:
             for number, fit in enumerate(self.regions):

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from ...appearance.evidence import Evidence, NotFoundError
+from ...appearance.evidence import Evidence, NotFoundError, PointEvidence
 from ...correspondence.registration import Anchors
-from ...geometry.image import Array, Grid, Image, affine_from, lattice, transform
+from ...geometry.image import Array, Grid, Image, lattice, transform
 from ...geometry.pose import fit_pose
 from ...method.interface import Pin
 from ..model import LandmarkModel
@@ -19,9 +20,13 @@ from ..settings import FitSettings
 
 @dataclass(frozen=True)
 class FitInput:
-    """A scan in the model's frame, to which `scaling` maps it: its evidence in any pose, and its `anchors`."""
+    """A scan in the model's frame, to which `scaling` maps it: its evidence in any pose, and its `anchors`.
+
+    `trial_poses` returns the affines that are worth trying on it.
+    """
 
     examine: Callable[[Array], Evidence]
+    trial_poses: Callable[[], Sequence[Array]]
     scaling: Array
     anchors: Anchors
     settings: FitSettings
@@ -51,11 +56,16 @@ class LandmarkFit:
         """The landmarks after the last level, without pins."""
         return self.search(self._start, self.anchors)
 
-    def search(self, landmarks: Array | None, anchors: Anchors, levels: int | None = None) -> LevelFit:
-        """Run the first `levels`, by default all."""
+    @property
+    def mismatch(self) -> Array:
+        """How poorly the image supports each of the landmarks that were found, on a log scale."""
+        return cast(PointEvidence, self.evidence).mismatch(self.found.landmarks, self.found.appearance_energies)
+
+    def search(self, landmarks: Array | None, anchors: Anchors, levels: slice = slice(None)) -> LevelFit:
+        """Run these `levels`, by default all."""
         if landmarks is None:
             landmarks = self.evidence.locate(self.graph.shape, anchors)
-        for number in range(levels or len(self.graph.levels)):
+        for number in range(len(self.graph.levels))[levels]:
             fit = self.search_level(number, self.evidence, landmarks, anchors)
             landmarks = fit.landmarks
         return fit
@@ -82,12 +92,12 @@ class LandmarkFit:
 
 
 def find_pose(model: LandmarkModel, given: FitInput) -> tuple[Array, Array]:
-    """Try each of the model's rotations (3.3.3). Return the affine to the mean shape, and the landmarks under it."""
+    """Try each trial pose (3.3.3). Return the affine to the mean shape, and the landmarks under it."""
     trials = []
-    for rotation in model.rotations:
+    for pose in given.trial_poses():
         with suppress(NotFoundError):
-            fit = LandmarkFit(model, given, affine_from(rotation))
-            trials.append((fit.search(None, fit.anchors, 1), fit.pose))
+            fit = LandmarkFit(model, given, pose)
+            trials.append((fit.search(None, fit.anchors, slice(1)), fit.pose))
     if not trials:
         raise NotFoundError
     best, pose = min(trials, key=lambda trial: trial[0].energies.sum())

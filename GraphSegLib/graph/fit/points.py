@@ -10,7 +10,9 @@ from ...correspondence.registration import Anchors
 from ...geometry.image import Array, transform
 from ...geometry.isosurface import isosurface
 from ...method.interface import FittedPoints, FittedRegion, Pin
+from ..anatomy import Candidates
 from ..model import PointsModel
+from ..search import search_grids
 from .landmarks import FitInput, LandmarkFit, find_pose
 
 
@@ -21,6 +23,35 @@ class PointsFit(LandmarkFit):
         else:
             super().__init__(model, given, *find_pose(model, given))
         self.model = model
+
+    def candidates(self, which: Array, count: int) -> list[Candidates]:
+        """Return where each of some landmarks was found, and then the best other places, in the model's frame."""
+        landmarks, level, settings = self.found.landmarks, self.model.levels[0], self.settings.search
+        grids = search_grids(self.model.shape.near(landmarks, False), landmarks, level, settings)
+        places = np.concatenate([landmarks[:, None], grids], 1)[which]
+        found = []
+        for own, costs in zip(places, self.evidence.costs(0, landmarks, places, which), strict=True):
+            best, free = [0], np.ones(len(own), bool)
+            while (
+                free := free & (np.linalg.norm(own - own[best[-1]], axis=1) > settings.distinct_steps * level.step)
+            ).any() and len(best) < count:
+                best.append(int(np.where(free, costs, np.inf).argmin()))
+            # The points' own graph has vouched for the first.
+            excess = np.maximum(costs[best] - costs[0], 0) / max(level.rho, 1) / 2 + (np.array(best) > 0)
+            found.append(Candidates(transform(np.linalg.inv(self.pose), own[best]), excess))
+        return found
+
+    def obey(self, which: Array, candidates: Sequence[Candidates], chosen: Array) -> None:
+        """Search again if the graph between the structures has chosen other candidates for the landmarks `which`."""
+        moved = {
+            k: each.positions[m]
+            for k, each, m in zip(which, candidates, chosen, strict=True)
+            if 0 < m < len(each.costs)
+        }
+        if moved:
+            held = Anchors(np.array(list(moved)), np.array(list(moved.values()))).moved(self.pose)
+            start = self.search(self.found.landmarks, held, slice(1)).landmarks
+            self.found = self.search(start, self.anchors, slice(1, None))
 
     def pinned(self, pins: Sequence[Pin] = ()) -> FittedPoints:
         """Return the points, with the one that each pin names, or else its nearest, fixed on that pin."""

@@ -77,17 +77,18 @@ def posed_region(model: RegionModel, given: FitInput) -> RegionFit:
     if model.transform_type != "translation":
         return RegionFit(model, given, find_pose(model, given)[0])
     upright, settings = RegionFit(model, given, np.eye(len(given.scaling))), given.settings.region
-    if (
-        len(model.spacing) == 2
-        or model.grey.window is None
-        or upright.evidence.confidence > settings.upright_confidence
-    ):
+    sure = max(upright.evidence.confidence, upright.evidence.plausibility) > settings.upright_confidence
+    if sure or len(model.spacing) == 2 or model.grey.window is None:
         return upright
+
+    def support(fit: RegionFit) -> float:
+        return (fit.evidence.confidence + fit.evidence.plausibility) / 2
+
     poses = [affine_from(plane_rotation(quarters * np.pi / 2, 3).round()) for quarters in (1, 2, 3)]
-    best = max((RegionFit(model, given, pose) for pose in poses), key=lambda fit: fit.evidence.confidence)
-    needed = max(settings.rotated_advantage * upright.evidence.confidence, settings.rotated_confidence)
+    best = max((RegionFit(model, given, pose) for pose in poses), key=support)
+    needed = max(settings.rotated_advantage * support(upright), settings.rotated_confidence)
     # Rotated, a lookalike can convince the first pass, as a stomach full of contrast does for the spleen.
     with suppress(NotFoundError):
-        if best.evidence.confidence >= needed and best.border().misfit < settings.rotated_misfit:
+        if support(best) >= needed and best.border().misfit < settings.rotated_misfit:
             return best
     return upright

@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 
-from ...errors import GraphSegError
 from ...geometry.graph import unique_edges
 from ...geometry.image import Array
 from ...method.examples import Example
@@ -22,13 +21,7 @@ OUTLIER_RANGES = 4.0
 
 def edges_among(names: Sequence[str], graph: NamedEdges) -> Array:
     numbers = {name: number for number, name in enumerate(names)}
-    for a, b in graph:
-        if (a in numbers) != (b in numbers):
-            inside, outside = (a, b) if a in numbers else (b, a)
-            raise GraphSegError(
-                f"The graph joins {inside!r} to {outside!r}, which is no landmark of the same structure."
-            )
-    return unique_edges(np.array([(numbers[a], numbers[b]) for a, b in graph if a in numbers]))
+    return unique_edges(np.array([(numbers[a], numbers[b]) for a, b in graph if a in numbers and b in numbers]))
 
 
 def with_variants(level: Level, variants: Sequence[str]) -> Level:

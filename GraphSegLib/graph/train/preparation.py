@@ -7,13 +7,15 @@ from functools import partial
 import numpy as np
 
 from ...appearance.intensity import GreyScale, Pyramid
+from ...appearance.pose_search import PoseSearch
+from ...appearance.votes import frame_radius
 from ...geometry import masks
 from ...geometry.filters import sample
 from ...geometry.image import Array, Image, thinned, transform
 from ...geometry.pose import TransformType, align, nearest_rotation, radius, rotation_angle
 from ...method.examples import Example
 from ...progress import Progress, threaded
-from ..model import frame_scaling
+from ..model import frame_scaling, without_margin
 
 # Augmentation covers this much rotation, in radians.
 COVERED_ROTATION = 0.35
@@ -21,6 +23,28 @@ COVERED_ROTATION = 0.35
 # upright, and an organ that tilts within the body should not tilt the scan.
 MAX_UNALIGNED_ROTATION = {2: COVERED_ROTATION, 3: 0.8}
 MAX_ROTATIONS = 24
+MARGIN_LEVEL, MIN_CLEAR_SHARE = 0.06, 0.7
+
+
+def without_margins(examples: Sequence[Example]) -> tuple[Sequence[Example], float | None]:
+    """Cut the pictures' blank margins off, and return their level; unless the structures stand on blank ground."""
+
+    def trimmed(example: Example) -> Example:
+        return replace(example, grid=load(example).grid, image=partial(load, example))
+
+    def load(example: Example) -> Image:
+        return without_margin(example.image(), MARGIN_LEVEL)
+
+    def is_clear(example: Example) -> bool:
+        outlines = [each.grid.to_world(np.argwhere(each.array)) for each in example.masks.values()]
+        return bool(example.grid.padded(-2).contains(np.vstack([*outlines, *_drawn(example)])).all())
+
+    smaller = list(threaded(trimmed, examples))
+    return (smaller, MARGIN_LEVEL) if np.mean(list(map(is_clear, smaller))) > MIN_CLEAR_SHARE else (examples, None)
+
+
+def _drawn(example: Example) -> list[Array]:
+    return [*example.drawing.points.values(), *(curve.points for curve in example.drawing.curves.values())]
 
 
 def choose_frame(examples: Sequence[Example]) -> float | None:
@@ -29,8 +53,7 @@ def choose_frame(examples: Sequence[Example]) -> float | None:
         return None
 
     def extent(example: Example) -> float:
-        drawn = [*example.drawing.points.values(), *(curve.points for curve in example.drawing.curves.values())]
-        return np.sqrt(sum(map(masks.size, example.masks.values()))) or radius(np.vstack(drawn)) or 1.0
+        return np.sqrt(sum(map(masks.size, example.masks.values()))) or radius(np.vstack(_drawn(example))) or 1.0
 
     diagonals = np.array([np.linalg.norm(example.grid.shape) for example in examples])
     extents = np.array([extent(example) for example in examples])
@@ -58,6 +81,11 @@ class Alignment:
     transform_type: TransformType
     poses: Array
     rotations: Array
+
+    def search(self, scans: Sequence[Pyramid], posed: Array) -> PoseSearch | None:
+        """Return a search for the pose if rotated volumes need one: no short list of rotations covers all in 3D."""
+        needed = len(self.rotations) > 1 and scans[0].grid.ndim == 3
+        return PoseSearch.learn(scans, frame_radius(np.nanmean(posed, 0), scans[0].grid)) if needed else None
 
     def apply(self, shapes: Array) -> Array:
         return np.array([transform(pose, shape) for pose, shape in zip(self.poses, shapes, strict=True)])

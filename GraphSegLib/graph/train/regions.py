@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import cycle, islice
 
 import numpy as np
 
 from ...appearance.cascade import Layout
 from ...appearance.cascade_training import first_lessons, train_cascade
+from ...appearance.context_training import train_context
 from ...appearance.intensity import GreyScale, Pyramid
-from ...appearance.layouts import plan_layouts
+from ...appearance.layouts import context_layout, plan_layouts
 from ...appearance.learned_region import BorderSettings, LearnedRegion
 from ...appearance.locator import Head
 from ...appearance.locator_training import calibrated_locator, train_locator
+from ...appearance.network import draw_indices
 from ...appearance.profiles import Profiles
 from ...appearance.region_views import LabelledScan, RegionView, Truth, measure_variation
 from ...correspondence.from_masks import Correspondence, correspond
@@ -28,8 +30,8 @@ from ...method.interface import Region
 from ...method.settings import Settings
 from ...progress import Progress, share, span, threaded
 from ...shape.edges import learn_shape
-from ..anatomy import Anatomy, learn_anatomy
 from ..model import Group, Level, RegionModel
+from .between import Between, train_anatomy
 from .graphs import NamedEdges, change_between_pairs, edges_among, with_variants
 from .preparation import Alignment, choose_alignment, choose_grey, finest_spacing, load_scans
 from .profile_training import plan_profiles, train_profiles
@@ -45,6 +47,8 @@ SEARCH = {2: (0.6, 4.8), 3: (0.8, 0.8)}
 EFFORT_POWER, MIN_EFFORT = 0.25, 0.4
 MIN_DETAIL = 0.2
 USUALLY = 0.7
+# The locator's grid suits the largest region. If one has less than this share of its diameter, a finer pass follows.
+CONTEXT_DIAMETER, CONTEXT_VIEWS = 0.4, 0.8
 
 Overlaps = Sequence[set[int]]
 """The pairs of labels that share voxels."""
@@ -94,6 +98,7 @@ class MatchedRegion:
 
     def model(
         self,
+        scans: Sequence[Pyramid],
         grey: GreyScale,
         spacing: Array,
         appearance: LearnedRegion | Profiles,
@@ -109,6 +114,7 @@ class MatchedRegion:
             levels=tuple(with_variants(level, variants) for level in levels),
             transform_type=self.alignment.transform_type,
             rotations=self.alignment.rotations,
+            pose_search=self.alignment.search(scans, self.posed),
             change=change_between_pairs(self.examples, self.posed, self.edges),
             region=self.region,
             cells=self.matched.cells,
@@ -147,7 +153,7 @@ def train_with_profiles(region: MatchedRegion, settings: Settings, progress: Pro
     size = radius(align(region.posed, "similarity")[0].mean(0))
     plan = plan_profiles(size, float(finest_spacing(examples).min()), ndim)
     found = train_profiles(scans, region.posed, region.edges, *plan, settings.rho, True, span(progress, 0.05, 1))
-    return region.model(grey, spacing, *found, settings.variants)
+    return region.model(scans, grey, spacing, *found, settings.variants)
 
 
 def _labelled(
@@ -174,28 +180,20 @@ def _views(
         label: measure_variation(cases, label, grey, settings.unenhanced is not False) for label in [*own, *neighbours]
     }
     variations |= {label: replace(variations[label], lesion_contrast=0.0) for label in neighbours}
-    views = []
-    for number in range(max(len(cases), round(VIEWS[cases[0].scan.grid.ndim] * settings.effort))):
-        case = cases[number % len(cases)]
+    views, count = [], max(len(cases), round(VIEWS[cases[0].scan.grid.ndim] * settings.effort))
+    # A case that labels more of the regions has more to teach.
+    weights = np.sqrt([sum(label in case.truths for label in own) for case in cases])
+    for case in [*cases, *(cases[k] for k in rng.permutation(draw_indices(weights, count - len(cases), rng)))]:
         volumes = np.array([case.truths[label].volume if label in case.truths else 0 for label in own])
         views.append(RegionView(case, variations, int(rng.choice(own, p=volumes / volumes.sum())), rng))
     return views
-
-
-def _anatomy(regions: Sequence[MatchedRegion], examples: Sequence[Example]) -> Anatomy | None:
-    """Return the graph between those regions that are one piece each."""
-    heads = [number for number, each in enumerate(regions) if each.matched.pieces == 1]
-    centres = np.full((len(examples), len(heads), examples[0].grid.ndim), np.nan)
-    for (case, example), (node, head) in product(enumerate(examples), enumerate(heads)):
-        if (mask := example.masks.get(regions[head].region.label)) is not None:
-            centres[case, node] = masks.moments(mask)[0]
-    return learn_anatomy(heads, centres, np.array([regions[head].region.sizes[1] for head in heads]))
 
 
 def train_together(
     regions: Sequence[MatchedRegion],
     neighbours: Sequence[int],
     overlaps: Overlaps,
+    between: Between,
     settings: Settings,
     progress: Progress,
 ) -> tuple[Group, list[RegionModel]]:
@@ -217,19 +215,34 @@ def train_together(
     cases = [_labelled(*each, labels, spacing, margin) for each in zip(examples, scans, poses, strict=True)]
     rng = np.random.default_rng(settings.seed)
     views = _views(cases, own, neighbours, grey, settings, rng)
+    count = len(views)
     report = span(progress, 0.03, split := 0.05 + 0.3 / np.sqrt(len(regions)), "pass 1: ")
-    locator = train_locator(views, heads, neighbours, coarse, settings.effort, rng, span(report, 0, 0.8))
-    found = threaded(partial(first_lessons, locator), views, span(report, 0.8, 1), "estimating")
+    shown, smallest = views, min(each.region.sizes[1] for each in regions)
+    shared = 0.3 if (smallest / largest.region.sizes[1]) ** (1 / ndim) < CONTEXT_DIAMETER else 0.8
+    locator = train_locator(views, heads, neighbours, coarse, settings.effort, rng, span(report, 0, shared))
+    if shared < 0.8:
+        # Its own views, which the first pass has not been trained on.
+        views = _views(cases, own, neighbours, grey, settings, rng)[
+            : max(len(cases), round(CONTEXT_VIEWS * len(views)))
+        ]
+        layout = context_layout(_layouts(largest, calibrated)[1].spacing, calibrated)
+        context = train_context(locator, views, neighbours, layout, settings.effort, rng, span(report, shared, 0.8))
+        # That pass is slow to run, so the later ones, which draw only patches, make do with fewer views.
+        locator, shown = replace(locator, context=context), views[-max(len(cases), len(views) * 2 // 3) :]
+    found = threaded(partial(first_lessons, locator), shown, span(report, 0.8, 1), "estimating")
     lessons, models = [lesson for each in found for lesson in each], []
     for number, (each, (_, *finer)) in enumerate(zip(regions, layouts, strict=True)):
         scale = max((each.region.sizes[1] / largest.region.sizes[1]) ** EFFORT_POWER, MIN_EFFORT)
         if not (chosen := [lesson for lesson in lessons if lesson.label == each.region.label]):
             raise GraphSegError(f"No training view shows the {each.region.name}; raise the effort.")
-        chosen = chosen[: max(round(scale * len(views)), len(cases))]
+        chosen = list(islice(cycle(chosen), max(round(scale * count), len(cases))))
         report = share(span(progress, split, 1), number, len(regions), f"{each.region.name}: ")
         outliner, finisher = train_cascade(chosen, finer, each.matched.pieces, scale * settings.effort, rng, report)
         cells, pieces = each.matched.cells, each.matched.pieces
         appearance = LearnedRegion(outliner, finisher, cells, pieces, GRAPH_SHARE[ndim], BORDER[ndim])
         step, reach = (voxels * float(finer[0].spacing.min()) for voxels in SEARCH[ndim])
-        models.append(each.model(grey, spacing, appearance, [Level(step, reach, 0, 60, 1.0)], settings.variants))
-    return Group(calibrated_locator(locator, cases), _anatomy(regions, examples)), models
+        models.append(each.model(scans, grey, spacing, appearance, [Level(step, reach, 0, 60, 1.0)], settings.variants))
+    names = {each.region.label: each.region.name for each in regions} | dict.fromkeys(neighbours, "")
+    by_name, counts = dict(zip((each.name for each in examples), cases, strict=True)), [head.pieces for head in heads]
+    anatomy = train_anatomy(by_name, poses, names, counts + [1] * len(neighbours), between)
+    return Group(calibrated_locator(locator, cases), anatomy), models

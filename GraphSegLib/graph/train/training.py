@@ -18,9 +18,10 @@ from ...progress import Progress, share, silent, span, threaded
 from ..hierarchy import windowed, with_centres
 from ..model import GraphModel, Group, RegionModel
 from ..settings import FitSettings
+from .between import Between, check_joinable, edges_between
 from .graphs import NamedEdges
-from .points import train_points
-from .preparation import choose_frame, in_frame
+from .points import named_shapes, train_points
+from .preparation import choose_frame, in_frame, without_margins
 from .regions import MatchedRegion, Overlaps, examples_of, train_together, train_with_profiles
 
 # Regions that share less of the smaller one than this only touch.
@@ -52,19 +53,29 @@ def _neighbours(examples: Sequence[Example]) -> list[int]:
 
 
 def _train_regions(
-    regions: Sequence[MatchedRegion], overlaps: Overlaps, settings: Settings, progress: Progress
+    regions: Sequence[MatchedRegion], overlaps: Overlaps, between: Between, settings: Settings, progress: Progress
 ) -> tuple[list[Group], list[RegionModel]]:
     """Learned regions share a locator, unless each needs a window or a rotation of its own."""
     if settings.appearance == "profiles":
+        check_joinable(between.edges, [], between.landmarks)
         reports = [share(progress, k, len(regions), f"{each.region.name}: ") for k, each in enumerate(regions)]
         return [], [train_with_profiles(each, settings, report) for each, report in zip(regions, reports, strict=True)]
     windowed, members = "hierarchical" in settings.variants, defaultdict(list)
     for each in regions:
         members[each.region.label if windowed or each.alignment.transform_type != "translation" else None].append(each)
+    joined = [] if windowed else [[each.region.name for each in together] for together in members.values()]
+    check_joinable(between.edges, joined, between.landmarks)
     groups, models = [], []
     for number, together in enumerate(members.values()):
         neighbours = [] if windowed else _neighbours(examples_of(together))
-        group, trained = train_together(together, neighbours, overlaps, settings, share(progress, number, len(members)))
+        group, trained = train_together(
+            together,
+            neighbours,
+            overlaps,
+            Between() if windowed else between,
+            settings,
+            share(progress, number, len(members)),
+        )
         groups.append(group)
         models += trained
     return groups, models
@@ -79,10 +90,13 @@ def train_graph_model(
 ) -> GraphModel:
     """Train on the cases' drawings and on their masks of `structures`, which names each label value."""
     check_examples(examples, structures, MIN_CASES)
-    frame = choose_frame(examples)
-    examples = [in_frame(example, frame) for example in examples]
     if settings.calibrated is None:
         settings = replace(settings, calibrated=all(threaded(lambda e: looks_calibrated(e.image()), examples)))
+    margin_level = None
+    if examples[0].grid.ndim == 2 and not settings.calibrated:
+        examples, margin_level = without_margins(examples)
+    frame = choose_frame(examples)
+    examples = [in_frame(example, frame) for example in examples]
 
     if settings.unenhanced and not (settings.calibrated and structures):
         raise UsageError("--unenhanced applies only to regions in CT.")
@@ -95,7 +109,11 @@ def train_graph_model(
         examples = [with_centres(example, structures) for example in examples]
     drawn = [example for example in examples if example.drawing.points or example.drawing.curves]
     start = 1 / (1 + len(structures)) * bool(drawn)
-    named = train_points(drawn, graph, settings, span(progress, 0, start, "landmarks: ")) if drawn else None
+    landmarks, shapes, contours = named_shapes(drawn) if drawn else ([], np.zeros(0), [])
+    by_case = {example.name: shapes[case] for case, example in enumerate(drawn)}
+    between = Between(landmarks, by_case, names, edges_between(graph or (), structures.values(), landmarks))
+    report = span(progress, 0, start, "landmarks: ")
+    named = train_points(drawn, landmarks, shapes, contours, graph or (), settings, report) if drawn else None
     matched, windows, progress = list[MatchedRegion](), {}, span(progress, start, 1)
     sizes = {
         label: np.median([masks.size(e.masks[label]) for e in examples if label in e.masks]) for label in structures
@@ -110,7 +128,7 @@ def train_graph_model(
             MatchedRegion.of(chosen, label, name, points[cases], graph or (), next(iter(matched), None), report)
         )
     overlaps = _overlapping_labels(examples, [*structures, *_neighbours(examples)])
-    groups, trained = _train_regions(matched, overlaps, settings, span(progress, 0.15, 1))
+    groups, trained = _train_regions(matched, overlaps, between, settings, span(progress, 0.15, 1))
     models, regions = {each.region.label: each for each in trained}, []
     for label in structures:
         vertices = dict(zip(names, models[label].anchors, strict=True))
@@ -118,4 +136,4 @@ def train_graph_model(
         shared = tuple(other for other in structures if {label, other} in overlaps)
         region = replace(models[label].region, overlaps=shared)
         regions.append(replace(models[label], region=region, anchors=anchors, window=windows.get(label)))
-    return GraphModel(named, tuple(regions), tuple(groups), frame, FitSettings())
+    return GraphModel(named, tuple(regions), tuple(groups), frame, margin_level, FitSettings())

@@ -1,0 +1,68 @@
+"""Training the auto-context pass on what the locator makes of augmented views."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from scipy.special import expit
+
+from ..geometry.filters import random_field, resample, smooth
+from ..geometry.image import Array, Image, affine_from
+from ..progress import Progress, span, threaded
+from .cascade import Layout
+from .context import Context, ContextPass, ContextSettings
+from .locator import Locator
+from .locator_training import attention, attention_shares, targets_at, train_shared_pass
+from .network import draw_indices
+from .region_views import RegionView
+
+SAMPLES = 2_000_000
+# In log-odds, and in voxels.
+MAX_NOISE, MAX_SHIFT = 2.5, 0.6
+
+
+def _degraded(field: Image, limit: float, rng: np.random.Generator) -> Image:
+    """Shift and roughen one structure's log-odds: on training cases the first pass errs less than on new ones."""
+    strength = rng.random()
+    shift = rng.normal(0, MAX_SHIFT * strength * field.grid.spacing[::-1])
+    logits = resample(field.moved(affine_from(np.eye(field.ndim), shift)), field.grid)
+    noise = MAX_NOISE * strength * random_field(logits.shape, rng.uniform(3, 8), rng)
+    changed = np.clip(logits * np.float32(rng.uniform(0.7, 1.1)) + noise * (logits > 1 - limit), -limit, limit)
+    return field.with_array(np.where(logits > 0.01 - limit, changed, logits))
+
+
+def _examples(
+    locator: Locator, layout: Layout, shares: Mapping[int, float], count: int, job: tuple[RegionView, int]
+) -> tuple[Array, Array]:
+    view, rng = job[0], np.random.default_rng(job[1])
+    fields = [_degraded(each, layout.settings.max_logit, rng) for each in locator.fields(view)]
+    context = Context(view, fields, ContextSettings())
+    band = context.band(view.grid, layout.spacing)
+    truths = {label: view.truth(label, band.grid) for label in shares if label in view.case.truths}
+    weights = np.zeros(band.array.shape, np.float32)
+    for label, field in zip(shares, fields, strict=True):
+        if view.shows(label):
+            box, near = attention(truths[label])
+            weights[box] += 0.5 * shares[label] * near
+            # Where the first pass is wrong, too.
+            doubt = resample(field.with_array(smooth(np.minimum(expit(field.array), 0.3), 0.5)), band.grid)
+            weights += 0.4 * shares[label] * doubt / doubt.sum()
+    weights = (weights + 0.1 * weights.sum() / band.array.sum()) * band.array * view.known(band.grid) + 1e-12
+    voxels = draw_indices(weights, count, rng)
+    return context.features(view, layout, band.grid).at(voxels), targets_at(voxels, truths, list(shares), locator.heads)
+
+
+def train_context(
+    locator: Locator,
+    views: Sequence[RegionView],
+    neighbours: Sequence[int],
+    layout: Layout,
+    effort: float,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> ContextPass:
+    shares = attention_shares(locator.heads, neighbours)
+    jobs = list(zip(views, rng.integers(2**31, size=len(views)), strict=True))
+    draw = partial(_examples, locator, layout, shares, round(SAMPLES * effort / len(views)))
+    features, targets = map(np.concatenate, zip(*threaded(draw, jobs, span(progress, 0, 0.4), "sampling"), strict=True))
+    return ContextPass(train_shared_pass(layout, features, targets, locator.heads, effort, rng, span(progress, 0.4, 1)))
