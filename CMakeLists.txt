@@ -18,7 +18,8 @@ add_subdirectory(GraphSegExtension)
 # The macro installs only what lies below the folder that calls it, so the library is listed from here.
 file(GLOB_RECURSE library RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS GraphSegLib/*.py)
 slicerMacroBuildScriptedModule(NAME GraphSegLib SCRIPTS ${library}
-  RESOURCES GraphSegLib/model/bundled/liver.gsm GraphSegLib/model/bundled/abdomen.gsm)
+  RESOURCES GraphSegLib/model/bundled/liver.gsm GraphSegLib/model/bundled/abdomen.gsm
+    GraphSegLib/model/bundled/couinaud.gsm)
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})
 include(${Slicer_EXTENSION_CPACK})

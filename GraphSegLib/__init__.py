@@ -24,7 +24,9 @@ _HOMES = {
     "size_changes": "api.pairs",
     "segment_batch": "api.batch",
     "segment_follow_up": "api.pairs",
+    "plan_resection": "results.resection",
     "train": "api.training",
+    "train_subdivision": "api.training",
     "evaluate": "api.scoring",
     "compare": "api.scoring",
     "crossval": "api.validation",
@@ -44,10 +46,12 @@ if TYPE_CHECKING:
     from .api.segmentation import Session as Session
     from .api.segmentation import segment as segment
     from .api.training import train as train
+    from .api.training import train_subdivision as train_subdivision
     from .api.validation import crossval as crossval
     from .api.validation import learning_curve as learning_curve
     from .model.model import Model as Model
     from .model.model import load_model as load_model
+    from .results.resection import plan_resection as plan_resection
     from .results.result import Result as Result
 
 

@@ -4,7 +4,7 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
-from support.datasets import write_dataset
+from support.datasets import write_dataset, write_thirds
 
 import GraphSegLib as gs
 
@@ -29,3 +29,11 @@ def slices(tmp_path_factory):
 @pytest.fixture(scope="session")
 def slice_model(slices):
     return gs.train(slices, label=["1=organ", "2=neighbour"], effort=0.06)
+
+
+@pytest.fixture(scope="session")
+def subdivision_file(tmp_path_factory):
+    """Divides the phantom's organ into three parts."""
+    folder = write_thirds(tmp_path_factory.mktemp("thirds"), range(6))
+    gs.train_subdivision(folder, folder / "thirds.gsm", scheme=folder / "scheme.json", effort=0.05)
+    return folder / "thirds.gsm"

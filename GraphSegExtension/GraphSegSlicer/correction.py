@@ -6,34 +6,21 @@ import numpy as np
 
 from GraphSegLib import GraphSegError
 from GraphSegLib.frontend.files import Segment
-from GraphSegLib.frontend.findings import Findings, Pin, Volume
+from GraphSegLib.frontend.findings import Findings, Pin
 
+from .planning import Planner
 from .scene import markups, segments
 from .scene.focus import focusOnShown
 from .scene.nodes import Node, Observers, removeNode
-from .scene.results import ResultNodes
-from .scene.volumes import Placement, describeVolume, volumeKey
+from .scene.results import POINT_KINDS, ResultNodes
 from .signals import Events
 from .worker.process import Callback, Job, Later, Worker
 from .worker.requests import MeasureRequest, SegmentRequest
+from .worker.volumes import volumeFor
 
 EDITED = "The segments were edited by hand, and a refit would replace those edits."
 # A stroke of the brush changes a segment many times; measure once it pauses.
 PAUSE_MS = 300
-
-
-def volumeFor(worker: Worker, source: Node | ResultNodes) -> Volume | None:
-    """Return a volume, or a result's volume in that result's frame, for a request; None if the worker holds it."""
-    volume = source.volume if isinstance(source, ResultNodes) else source
-    if volume is None or volume.GetScene() is None:
-        raise GraphSegError("The volume is no longer in the scene.")
-    if isinstance(source, ResultNodes) and source.mismatch:
-        raise GraphSegError(source.mismatch)
-    placement = source.placement if isinstance(source, ResultNodes) else Placement.of(volume)
-    if worker.scanKey == (key := volumeKey(volume, placement)):
-        return None
-    described, worker.scanKey = describeVolume(volume, placement), key
-    return described
 
 
 class Correction:
@@ -46,6 +33,7 @@ class Correction:
         self._strokes = 0
         self._mismatch: str | None = None
         nodes.follow()
+        self.planner = Planner(nodes, worker, later, events)
         self.watch()
         # The scene may have been saved before its last edit was noticed.
         if nodes.segmentation is not None:
@@ -58,12 +46,13 @@ class Correction:
                 self._observers.add(segmentation, event, self._onChange)
         for event in self.nodes.volume.TransformModifiedEvent, "ModifiedEvent":
             self._observers.add(self.nodes.volume, event, self._onVolume)
-        pins = self.nodes.pins
-        for event in pins.PointPositionDefinedEvent, pins.PointEndInteractionEvent, pins.PointRemovedEvent:
-            self._observers.add(pins, event, lambda: self._quiet or self._later(0, self._onPins))
+        for pins in map(self.nodes.points, POINT_KINDS):
+            for event in pins.PointPositionDefinedEvent, pins.PointEndInteractionEvent, pins.PointRemovedEvent:
+                self._observers.add(pins, event, lambda: self._quiet or self._later(0, self._onPins))
 
     def close(self) -> None:
         self._observers.clear()
+        self.planner.close()
         self._closed = True
 
     @property
@@ -83,7 +72,16 @@ class Correction:
             self._events.changed.emit()
 
     def _pins(self) -> list[list[Any]]:
-        return [[label, np.round(at, 3).tolist()] for label, at in markups.readPoints(self.nodes.pins, inWorld=False)]
+        """Return each point's label, position and, unless it is a border pin, kind; in the order of their making."""
+        last, found = (
+            self.nodes.get("pinHistory")[-1],
+            [
+                [label, np.round(at, 3).tolist(), *[kind] * (kind != "border")]
+                for kind in POINT_KINDS
+                for label, at in markups.readPoints(self.nodes.points(kind), inWorld=False)
+            ],
+        )
+        return sorted(found, key=lambda each: last.index(each) if each in last else len(last))
 
     def _onPins(self) -> None:
         if self._isLive and self._pins() != self.nodes.get("pinHistory")[-1]:
@@ -102,17 +100,20 @@ class Correction:
     def _segments(self) -> list[Segment]:
         return segments.readSegments(self.nodes.segmentation, inWorld=False)
 
+    def _content(self) -> list[list[int]]:
+        return [[each.value, segments.checksum(each.mask)] for each in self._segments()]
+
     def _noticeEdit(self) -> bool:
         """Tell whether the segments' voxels have changed since this was last asked."""
         touched, self._touched = self._touched, False
         if not touched or self.nodes.segmentation is None:
             return False
-        content = [[each.value, segments.checksum(each.mask)] for each in self._segments()]
-        if content == self.nodes.get("content"):
+        if sorted(content := self._content()) == sorted(self.nodes.get("content", [])):
             return False
         self.nodes.set("content", content)
         self.nodes.set("edited", True)
         self._stale = True
+        self.planner.invalidate()
         return True
 
     def isEdited(self) -> bool:
@@ -126,9 +127,11 @@ class Correction:
         try:
             self.nodes.show(findings)
             if not self.nodes.edited:
-                self.nodes.set(
-                    "content", [[each.label, segments.checksum(each.mask)] for each in findings.outlines if each.mask]
-                )
+                content = [[each.label, segments.checksum(each.mask)] for each in findings.outlines if each.mask]
+                # Segments that the user has added, such as a tumour, outlast a refit.
+                added = content and len(segments.segmentsOf(self.nodes.segmentation)) > len(content)
+                self.nodes.set("content", self._content() if added else content)
+                self.planner.invalidate()
         finally:
             self._quiet = False
         self.watch()
@@ -143,10 +146,7 @@ class Correction:
         """If the segments were edited, leave a copy of them in the scene, not shown, and return it."""
         if not self.isEdited() or (edited := self.nodes.segmentation) is None:
             return None
-        copy = self.nodes.scene.AddNewNodeByClass("vtkMRMLSegmentationNode", f"{edited.GetName()} as edited")
-        copy.GetSegmentation().DeepCopy(edited.GetSegmentation())
-        copy.SetNodeReferenceID(copy.GetReferenceImageGeometryReferenceRole(), self.nodes.volume.GetID())
-        return copy
+        return segments.keepCopy(edited, self.nodes.volume)
 
     def refit(self, discardEdits: bool = False, callback: Callback | None = None, isUndo: bool = False) -> Any:
         nodes, used = self.nodes, list[list[Any]]()
@@ -158,7 +158,7 @@ class Correction:
 
         def request() -> SegmentRequest:
             used.extend(self._pins())
-            pins, volume = [Pin(name, np.array(at)) for name, at in used], volumeFor(self._worker, nodes)
+            pins, volume = [Pin(name, np.array(at), *kind) for name, at, *kind in used], volumeFor(self._worker, nodes)
             return SegmentRequest(volume, nodes.get("model"), nodes.get("solver"), nodes.get("levels"), pins)
 
         def finish(findings: Findings) -> ResultNodes:
@@ -177,7 +177,9 @@ class Correction:
 
     def restorePins(self) -> None:
         """Put the pins back as they were at the last fit."""
-        markups.setPoints(self.nodes.pins, self.nodes.get("pinHistory")[-1])
+        for kind in POINT_KINDS:
+            own = [(name, at) for name, at, *given in self.nodes.get("pinHistory")[-1] if [*given, "border"][0] == kind]
+            markups.setPoints(self.nodes.points(kind), own)
 
     def undo(self, discardEdits: bool = False, callback: Callback | None = None) -> Any:
         """Take back the last fit, and bring back the edits that it replaced."""

@@ -14,14 +14,17 @@ from GraphSegLib import GraphSegError
 from GraphSegLib.frontend.files import PathLike, is_bundled
 from GraphSegLib.frontend.findings import CURVE_LEVELS, Findings, Levels, MeanShape, Measurement, TemplateFindings
 from GraphSegLib.frontend.geometry import Image
+from GraphSegLib.frontend.surgery import about_model
 from GraphSegLib.frontend.templates import is_template
 
+from . import exporting
 from .annotation import Annotator
-from .correction import Correction, volumeFor
+from .correction import Correction
+from .planning import Planner
 from .scene import markups, models, tables, views
 from .scene.focus import SOURCE_ROLE, Focus, focusOnShown
 from .scene.nodes import Node, Observers, Record, addNode, flipped
-from .scene.results import KIND, ResultNodes
+from .scene.results import KIND, POINT_KINDS, ResultNodes
 from .scene.volumes import Placement, addVolume, describeVolume, volumeKey
 from .signals import Events
 from .templating import TemplateEditor
@@ -32,15 +35,18 @@ from .worker.requests import (
     CostMapRequest,
     CrossvalRequest,
     DemoRequest,
+    DicomSegRequest,
     LinesRequest,
     MeanShapeRequest,
     PairRequest,
     Reply,
+    ReportRequest,
     Request,
     SegmentRequest,
     TemplateRequest,
     TrainRequest,
 )
+from .worker.volumes import volumeFor
 
 
 def _text(model: PathLike | None) -> str | None:
@@ -212,13 +218,19 @@ class Logic:
 
         return self.worker.run(request, finish, callback)
 
+    def _withPlan(self, nodes: ResultNodes, value: Any, callback: Callback | None) -> Any:
+        """A caller who waits for a correction also waits for the plan to follow it."""
+        if callback is None:
+            self.correction(nodes).planner.current()
+        return value
+
     def refit(self, nodes: ResultNodes, *, discardEdits: bool = False, callback: Callback | None = None) -> Any:
-        """Refit through the points of `nodes.pins`. That replaces edits by hand only if asked to."""
-        return self.correction(nodes).refit(discardEdits, callback)
+        """Refit to the points of `nodes.pins`, `inside` and `outside`. That replaces edits by hand only if asked to."""
+        return self._withPlan(nodes, self.correction(nodes).refit(discardEdits, callback), callback)
 
     def undoPins(self, nodes: ResultNodes, *, discardEdits: bool = False, callback: Callback | None = None) -> Any:
         """Take back the last refit. Edits by hand that it replaced come back."""
-        return self.correction(nodes).undo(discardEdits, callback)
+        return self._withPlan(nodes, self.correction(nodes).undo(discardEdits, callback), callback)
 
     def undoSegment(self, nodes: ResultNodes) -> ResultNodes:
         """Remove a result, keeping a copy of any edits, and return the volume's earlier one with its corrections."""
@@ -226,7 +238,8 @@ class Logic:
             raise GraphSegError("The volume has no earlier result.")
         self.correction(nodes).keepEdits()
         self._corrections.pop(nodes.node).close()
-        markups.stopPlacingOn(nodes.pins)
+        for kind in POINT_KINDS:
+            markups.stopPlacingOn(nodes.points(kind))
         nodes.remove()
         focusOnShown(self.scene)
         return earlier
@@ -237,11 +250,51 @@ class Logic:
         nodes.set("levels", levels)
         return self.correction(nodes).update(callback)
 
+    def planner(self, nodes: ResultNodes) -> Planner:
+        """Return what holds a result's parts and plans its resection, up to date with any edits."""
+        return self._settled(nodes).planner.current()
+
+    def divide(self, nodes: ResultNodes, subdivision: PathLike = "couinaud", callback: Callback | None = None) -> Any:
+        """Divide the liver into Couinaud's segments, or a structure as a .gsm file says; the value is the Planner."""
+        name = "couinaud" if subdivision == "couinaud" else str(Path(subdivision).absolute())
+        return self.correction(nodes).planner.divide(name, callback)
+
+    def _settled(self, nodes: ResultNodes) -> Correction:
+        if (correction := self.correction(nodes)).isEdited():
+            correction.measure()
+        return correction
+
     def export(self, nodes: ResultNodes, folder: PathLike, overwrite: bool = False) -> list[Path]:
-        """Write the mask, the surface and the table, with any edits."""
-        if self.correction(nodes).isEdited():
-            self.correction(nodes).measure()
-        return nodes.export(Path(folder), overwrite)
+        """Write the masks, the surfaces and the tables, with any edits, parts and plan."""
+        if (planner := self._settled(nodes).planner).subdivision:
+            planner.update(withParts=True)
+        return exporting.exportFiles(nodes, Path(folder), overwrite)
+
+    def report(
+        self, nodes: ResultNodes, path: PathLike, overwrite: bool = False, callback: Callback | None = None
+    ) -> Any:
+        """Write the page to print and sign, as HTML, of the result as it is now; the value is its path."""
+        exporting.checkAbsent([path := Path(path).absolute()], overwrite)
+        planner, about = self.planner(nodes), nodes.get("about") or about_model(gs.load_model(nodes.get("model")))
+        result, choices = (
+            exporting.corrected(nodes, exporting.segmentSets(nodes)["labels"]),
+            planner.choices() if planner.subdivision else None,
+        )
+        return self.worker.run(
+            lambda: ReportRequest(volumeFor(self.worker, nodes), about, result, choices, path), Path, callback
+        )
+
+    def exportDicom(
+        self, nodes: ResultNodes, folder: PathLike, overwrite: bool = False, callback: Callback | None = None
+    ) -> Any:
+        """Write labels.dcm, and a DICOM SEG for any parts and plan; the value is their paths. They name the patient."""
+        source = exporting.dicomSource(self.planner(nodes).result)
+        results = {
+            Path(folder, f"{stem}.dcm").absolute(): exporting.corrected(nodes, found)
+            for stem, found in exporting.segmentSets(nodes).items()
+        }
+        exporting.checkAbsent(results, overwrite)
+        return self.worker.run(lambda: DicomSegRequest(volumeFor(self.worker, nodes), *source, results), list, callback)
 
     def loadDemo(self, callback: Callback | None = None) -> Any:
         """Add a phantom; the value is (its volume node, a model file for it). The first time, that model is trained."""

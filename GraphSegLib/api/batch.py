@@ -2,21 +2,24 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 from .. import __version__
 from ..errors import GraphSegError, UsageError
 from ..graph.model import GraphModel
 from ..io.files import PathLike, case_name, dicom_root, fingerprint_of
-from ..io.images import check_series, content_digest
+from ..io.images import check_series, content_digest, holds_dicom
 from ..method.interface import FitOptions
 from ..model.model import Model, as_model
+from ..model.subdivisions import load_subdivision
 from ..progress import Progress, silent, span
 from ..results.case_folder import finished_report, record_failure
-from ..results.formats import Formats
+from ..results.division import whole_among
+from ..results.formats import MEASUREMENTS, SUBDIVISIONS, Formats
 from ..results.report import Report
 from ..results.summary import check_own_summary, write_summary
 from .segmentation import read_pins, segment
@@ -29,15 +32,20 @@ class CaseOptions:
 
     fit: FitOptions = field(default_factory=FitOptions)
     series: int | None = None
-    pins: Path | None = None
+    pins: Mapping[str, Path] = field(default_factory=dict)
+    """Markups files, by the option of `segment` that takes them: pins, inside or outside."""
     formats: Formats = field(default_factory=Formats)
     overwrite: bool = False
     """Whether another result in the case's folder may be replaced."""
     resume: bool = True
     """Whether the same result there is kept."""
 
+    @property
+    def files(self) -> list[Path]:
+        return [*self.pins.values(), *self.formats.inputs]
+
     def fingerprint(self, source: Path, model: Model) -> str:
-        pins = self.pins and content_digest(self.pins)
+        pins = list(self.pins), list(map(content_digest, self.files))
         return fingerprint_of(
             content_digest(source), model.digest, self.fit, self.series, self.formats, pins, __version__
         )
@@ -45,11 +53,21 @@ class CaseOptions:
     def check(self, inputs: Sequence[Path], model: Model) -> None:
         """Refuse, before any work, an option that would have no effect."""
         method, defaults = model.method, Formats()
-        method.check_options(self.fit, self.pins is not None)
-        if self.pins is not None:
-            if len(inputs) > 1:
-                raise UsageError("Pins belong to one scan; segment it on its own.")
-            read_pins(self.pins)
+        method.check_options(self.fit, bool(self.pins))
+        if len(inputs) > 1 and (self.pins or self.formats.tumour):
+            raise UsageError(
+                f"{'Pins belong' if self.pins else 'A tumour belongs'} to one scan; segment it on its own."
+            )
+        for path in self.pins.values():
+            read_pins(path)
+        if self.formats.labels == "dicom-seg":
+            from ..io.dicom.seg_writer import check_can_write_seg
+
+            check_can_write_seg()
+            if other := next(
+                (each for each in map(dicom_root, inputs) if each.exists() and not holds_dicom(each)), None
+            ):
+                raise UsageError(f"A DICOM SEG refers to its source images, but {other} is not DICOM.")
         for source in inputs:
             check_series(dicom_root(source), self.series)
         is_flat = isinstance(method, GraphModel) and method.ndim == 2
@@ -60,10 +78,17 @@ class CaseOptions:
                 self.formats.surface != defaults.surface and (is_flat or not method.regions),
                 "gives no surface",
             ),
-            ("--measure", self.formats.measure is not None and method.ndim == 3, "is for volumes"),
+            ("--measure", self.formats.measure in MEASUREMENTS and method.ndim == 3, "is for volumes"),
+            ("--measure", self.formats.subdivision and is_flat, "is for 2D images"),
+            ("--report", self.formats.report and not method.regions, "finds only points"),
+            ("--inside or --outside", {*self.pins} - {"pins"} and not method.regions, "finds only points"),
         ):
             if ignored:
                 raise UsageError(f"{option} does not apply to this model, which {cause}.")
+        if self.formats.subdivision:
+            scheme = load_subdivision(self.formats.subdivision).scheme
+            whole_among(list(model.structures.values()), scheme)
+            scheme.chosen(self.formats.resect or ())
 
 
 def case_names(inputs: Sequence[Path]) -> list[str]:
@@ -94,10 +119,9 @@ def segment_case(source: Path, folder: Path, model: Model, options: CaseOptions,
         result = segment(
             source,
             model,
-            pins=options.pins or (),
             series=options.series,
             progress=span(progress, 0, 0.85),
-            **asdict(options.fit),
+            **cast(dict[str, Any], asdict(options.fit) | dict(options.pins)),
         )
         progress(0.85, "writing")
         return result.write(folder, options.formats, fingerprint, options.overwrite)
@@ -105,7 +129,7 @@ def segment_case(source: Path, folder: Path, model: Model, options: CaseOptions,
         failure = error
     except (MemoryError, OSError, ValueError, ArithmeticError, LookupError, RuntimeError) as error:
         failure = GraphSegError(f"{source} could not be segmented ({type(error).__name__}).", str(error))
-    return record_failure(folder, failure, [source, *filter(None, [options.pins])], options.overwrite)
+    return record_failure(folder, failure, [source, *options.files], options.overwrite)
 
 
 def run_cases(
@@ -126,12 +150,17 @@ def segment_batch(
     model: Model | PathLike | None = None,
     *,
     pins: PathLike | None = None,
+    inside: PathLike | None = None,
+    outside: PathLike | None = None,
     solver: str | None = None,
     series: int | None = None,
     start_slice: int | None = None,
     labels: str = "nrrd",
     surface: str = "vtp",
-    measure: str | None = None,
+    measure: str | PathLike | None = None,
+    resect: str | Collection[int] | None = None,
+    tumour: PathLike | None = None,
+    report: bool = False,
     overwrite: bool = False,
     jobs: int = 1,
     scheduler: str | None = None,
@@ -141,17 +170,19 @@ def segment_batch(
     if not (inputs := list(dict.fromkeys(map(Path, images)))):
         raise GraphSegError("No image was given.")
     model, workers = as_model(model), Workers(jobs, scheduler)
-    out, pin_file = workers.path(out), None if pins is None else workers.path(pins)
-    options = CaseOptions(
-        FitOptions(solver, start_slice), series, pin_file, Formats(labels, surface, measure), overwrite, not overwrite
-    )
+    out, given = workers.path(out), {"pins": pins, "inside": inside, "outside": outside}
+    pin_files = {option: workers.path(path) for option, path in given.items() if path is not None}
+    formats = Formats(labels, surface, measure, resect, tumour and workers.path(tumour), report)
+    if formats.subdivision and formats.subdivision not in SUBDIVISIONS:
+        formats = replace(formats, measure=workers.path(formats.subdivision))
+    options = CaseOptions(FitOptions(solver, start_slice), series, pin_files, formats, overwrite, not overwrite)
     options.check(inputs, model)
     check_own_summary(out)
     tasks = [(workers.path(source), out / name) for source, name in zip(inputs, case_names(inputs), strict=True)]
     reports: dict[int, Report] = {}
     try:
-        for number, report in run_cases(tasks, model, options, workers, progress):
-            reports[number] = report
+        for number, outcome in run_cases(tasks, model, options, workers, progress):
+            reports[number] = outcome
     finally:
         if reports:
             write_summary(out, reports.values())

@@ -55,17 +55,26 @@ def segment_follow_up(
     model: Model | PathLike | None = None,
     *,
     series: Series = (None, None),
+    report: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[dict[str, Any]]:
     """Do what `graphseg pair` does: write both cases and change.csv, and return that table's rows."""
     return change_rows(
-        *write_pair([Path(first), Path(second)], Path(out), as_model(model), series, overwrite, progress)
+        *write_pair(
+            [Path(first), Path(second)], Path(out), as_model(model), series, Formats(report=report), overwrite, progress
+        )
     )
 
 
 def write_pair(
-    inputs: Sequence[Path], out: Path, model: Model, series: Series, overwrite: bool, progress: Progress
+    inputs: Sequence[Path],
+    out: Path,
+    model: Model,
+    series: Series,
+    formats: Formats,
+    overwrite: bool,
+    progress: Progress,
 ) -> list[Report]:
     """Write both cases and change.csv, and return the cases' reports. If either scan fails, both are recorded so."""
     for source, number in zip(inputs, series, strict=True):
@@ -75,7 +84,7 @@ def write_pair(
     folders, table = [out / name for name in names], out / "change.csv"
     check_own_summary(out)
     check_own_change(table)
-    fingerprint = fingerprint_of(*map(content_digest, inputs), model.digest, tuple(series), __version__)
+    fingerprint = fingerprint_of(*map(content_digest, inputs), model.digest, tuple(series), formats, __version__)
     finished = [finished_report(folder, fingerprint, overwrite) for folder in folders]
     if table.exists() and not all(finished) and not overwrite:
         raise WriteError(f"{table} is another pair's; use --overwrite to replace it.")
@@ -87,10 +96,11 @@ def write_pair(
         table.unlink(missing_ok=True)
         write_summary(out, [record_failure(folder, error, inputs, overwrite) for folder in folders])
         raise
+    change = size_changes(*results)
     reports = [
-        report if report and not overwrite else result.write(folder, Formats(), fingerprint, overwrite)
+        report if report and not overwrite else result.write(folder, formats, fingerprint, overwrite, change)
         for result, folder, report in zip(results, folders, finished, strict=True)
     ]
-    write_table(table, change_rows(*reports))
+    write_table(table, change)
     write_summary(out)
     return reports

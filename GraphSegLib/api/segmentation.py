@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..io.files import PathLike
 from ..io.images import ScanLike, read_scan
 from ..io.markups import read_points
 from ..loci.fit import LociFit
-from ..method.interface import Fit, FitOptions, Pin
+from ..method.interface import Fit, FitOptions, Pin, PinKind
 from ..model.model import Model, as_model
 from ..progress import Progress, silent, span
 from ..results.result import Result
@@ -77,12 +78,20 @@ class Session:
                 f"{image if isinstance(image, str | os.PathLike) else self.scan.name}: {error}"
             ) from None
 
-    def result(self, pins: PinsLike = ()) -> Result:
-        """Return the result with the border through `pins`: LPS points, by name if they have one, or a markups file."""
-        solution = self.fit.solution([self._working(pin) for pin in read_pins(pins, self.scan)])
+    def result(self, pins: PinsLike = (), *, inside: PinsLike = (), outside: PinsLike = ()) -> Result:
+        """Return the result with the border through `pins`: LPS points, by name if they have one, or a markups file.
+
+        The piece of tissue at each point `inside` is added to the structure, and that at each one `outside` removed.
+        """
+        given = [
+            *read_pins(outside, self.scan, "outside"),
+            *read_pins(inside, self.scan, "inside"),
+            *read_pins(pins, self.scan),
+        ]
+        solution = self.fit.solution(list(map(self._working, given)))
         if lost := [each.region.name for each in solution.regions if each.field.array.max() <= 0]:
             raise GraphSegError(f"{self.scan.name}: No {lost[0]} was found.")
-        return Result(self.scan, self.model, solution)
+        return Result(self.scan, self.model, solution, given)
 
     @property
     def _graphs(self) -> GraphFit:
@@ -104,25 +113,23 @@ class Session:
             raise GraphSegError(
                 f"The pin {pin.name or np.round(pin.position, 1).tolist()} lies outside the scan {self.scan.name}."
             )
-        return Pin(pin.name, point)
+        return replace(pin, position=point)
 
 
-def read_pins(pins: PinsLike, scan: Scan | None = None) -> list[Pin]:
+def read_pins(pins: PinsLike, scan: Scan | None = None, kind: PinKind = "border") -> list[Pin]:
     """Return pins for a `scan`, at 3D LPS positions."""
     if isinstance(pins, str | os.PathLike):
         if not (placed := read_points(Path(pins), scan)):
             raise GraphSegError(f"{pins} has no placed point to use as a pin.")
-        return [Pin(name, at) for name, at in placed]
+        return [Pin(name, at, kind) for name, at in placed]
     items: Iterable[Any] = pins.items() if isinstance(pins, Mapping) else pins
-    named = [
-        (item.name, item.position) if isinstance(item, Pin) else item if isinstance(item[0], str) else ("", item)
-        for item in items
-    ]
-    points = [(name, np.asarray(at, float)) for name, at in named]
+    pairs: list[Any] = [item if isinstance(item, Pin) or isinstance(item[0], str) else ("", item) for item in items]
+    given = [item if isinstance(item, Pin) else Pin(item[0], item[1], kind) for item in pairs]
+    points = [np.asarray(pin.position, float) for pin in given]
     lengths = ((3,),) if scan is not None and scan.image.ndim == 3 else ((2,), (3,))
-    if any(at.shape not in lengths or not np.isfinite(at).all() for _, at in points):
+    if any(at.shape not in lengths or not np.isfinite(at).all() for at in points):
         raise GraphSegError("A pin is an LPS position: three numbers, or two on a 2D image.")
-    return [Pin(name, np.pad(at, (0, 3 - len(at)))) for name, at in points]
+    return [replace(pin, position=np.pad(at, (0, 3 - len(at)))) for pin, at in zip(given, points, strict=True)]
 
 
 def segment(
@@ -130,14 +137,15 @@ def segment(
     model: Model | PathLike | None = None,
     *,
     pins: PinsLike = (),
+    inside: PinsLike = (),
+    outside: PinsLike = (),
     solver: str | None = None,
     series: int | None = None,
     start_slice: int | None = None,
     progress: Progress = silent,
 ) -> Result:
     """Segment an image file, a DICOM folder or a SimpleITK image; without a model, its liver."""
-    result = Session(image, model, solver=solver, series=series, start_slice=start_slice, progress=progress).result(
-        pins
-    )
+    session = Session(image, model, solver=solver, series=series, start_slice=start_slice, progress=progress)
+    result = session.result(pins, inside=inside, outside=outside)
     progress(1, "done")
     return result

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..dataset.subdivided import label_files, open_subdivided, read_scheme
 from ..dataset.training_set import Datasets, TrainingSet, open_dataset
 from ..graph.model import GraphModel
 from ..graph.train.training import train_graph_model
@@ -12,7 +13,10 @@ from ..loci.model import LociModel
 from ..loci.train import train_loci_model
 from ..method.settings import Settings
 from ..model.model import Card, Model
+from ..model.subdivisions import save_subdivision
 from ..progress import Progress, silent, span
+from ..subdivision.model import Subdivision
+from ..subdivision.train import learn_subdivision
 
 
 def train_on(cases: TrainingSet, settings: Settings, progress: Progress = silent) -> Model:
@@ -41,3 +45,26 @@ def train(
     chosen.check_apply(["graph"] * (graph is not None))
     cases = open_dataset(dataset, labels, label, graph, span(progress, 0, 0.03), chosen.least_cases)
     return train_on(cases, chosen, span(progress, 0.03, 1))
+
+
+def train_subdivision(
+    folder: PathLike,
+    out: PathLike | None = None,
+    *,
+    scheme: PathLike | None = None,
+    effort: float = 1.0,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Subdivision:
+    """Learn to divide a structure from a folder of its label maps; save that to `out` if it is given.
+
+    The JSON file `scheme` names the parts, their boundaries, their groups and any operations.
+    """
+    Settings(effort=effort, seed=seed)
+    cases, described = open_subdivided(
+        label_files(Path(folder)), None if scheme is None else read_scheme(Path(scheme)), span(progress, 0, 0.1)
+    )
+    subdivision = learn_subdivision(cases, described, effort, seed, span(progress, 0.1, 1))
+    if out is not None:
+        save_subdivision(subdivision, out)
+    return subdivision

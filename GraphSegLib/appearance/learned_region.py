@@ -16,7 +16,7 @@ from ..geometry.mesh import Mesh
 from ..progress import threaded
 from ..shape.edges import ShapeModel
 from .cascade import Estimate, Pass, without_strays
-from .evidence import NotFoundError
+from .evidence import Cue, NotFoundError
 from .intensity import Source
 from .locator import Location
 
@@ -103,9 +103,13 @@ class LearnedRegion:
         return Estimate.of(scan, field, location.rivals, self.outliner.layout.settings)
 
 
+def _on(field: Image, grid: Grid, limit: float) -> Image:
+    return Image(resample(field.padded(1, -limit), grid), grid.affine)
+
+
 class LearnedRegionEvidence:
     def __init__(self, model: LearnedRegion, scan: Source, location: Location, outline: Callable[[], Estimate]) -> None:
-        self._model, self._scan, self.location, self._outline = model, scan, location, outline
+        self._model, self.scan, self.location, self._outline = model, scan, location, outline
         self.confidence, self.plausibility = location.confidence, location.plausibility
 
     @cached_property
@@ -121,18 +125,34 @@ class LearnedRegionEvidence:
         estimate = replace(self.estimate, field=impose(guess))
         # Each run can follow the structure one band further.
         for _ in range(self._model.settings.revision_runs):
-            field = resample(self._model.outliner.refine(self._scan, estimate), guess.grid)
+            field = resample(self._model.outliner.refine(self.scan, estimate), guess.grid)
             estimate = replace(estimate, field=impose(guess.with_array(field)))
-        return LearnedRegionEvidence(self._model, self._scan, self.location, lambda: estimate)
+        return LearnedRegionEvidence(self._model, self.scan, self.location, lambda: estimate)
+
+    def reconsidered(self, guess: Image, claim: Array, impose: Callable[[Image], Image], runs: int) -> Image:
+        limit, rivals = self._model.outliner.layout.settings.max_logit, self.estimate.rivals
+        if rivals is not None:
+            # The user has overruled what the first pass thought of the neighbours here.
+            rivals = guess.with_array(np.clip(resample(rivals, guess.grid) - limit * claim, -limit, limit))
+        estimate = replace(self.estimate, field=impose(guess), rivals=rivals)
+        for _ in range(runs):
+            field = _on(self._model.outliner.refine(self.scan, estimate), guess.grid, limit)
+            estimate = replace(estimate, field=impose(field))
+        return estimate.field
+
+    def cues(self) -> list[Cue]:
+        first, second = self.location.odds, self.field.padded(1, -self._model.outliner.layout.settings.max_logit)
+        return [Cue(first, 2.5), Cue(first, -2), Cue(second, 1.5), Cue(second, -1.5), Cue(self.location.rivals, 2)]
+
+    def finished(self, field: Image) -> Image:
+        return self._model.finisher.refine(self.scan, replace(self.estimate, field=field))
 
     def fused_with(
         self, other: "LearnedRegionEvidence", warp: Callable[[Image, Grid], Array]
     ) -> "LearnedRegionEvidence":
         grid = self.field.grid.padded(4)
         field = Image((resample(self.field, grid) + warp(other.field, grid)) / 2, grid.affine)
-        return LearnedRegionEvidence(
-            self._model, self._scan, self.location, lambda: replace(self.estimate, field=field)
-        )
+        return LearnedRegionEvidence(self._model, self.scan, self.location, lambda: replace(self.estimate, field=field))
 
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
         """Register the mean shape to the probable region; the landmarks' costs have no long-range pull."""
@@ -140,7 +160,7 @@ class LearnedRegionEvidence:
         if len(border.cells) < 4:
             raise NotFoundError
         settings = self._model.settings
-        target = Target(border, mean, 1, self._scan.grid, settings.registration)
+        target = Target(border, mean, 1, self.scan.grid, settings.registration)
         return deform(place(mean, target, anchors=anchors), target, settings.registration_reaches, anchors).vertices
 
     def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
@@ -151,7 +171,7 @@ class LearnedRegionEvidence:
             threaded(lambda side: np.log1p(np.exp(side * sample(self.field, candidates + side * probe))), [-1, 1])
         )
         # Beyond the scan's edge the image has no say.
-        return np.where(self._scan.grid.contains(candidates), costs, settings.unseen_cost)
+        return np.where(self.scan.grid.contains(candidates), costs, settings.unseen_cost)
 
     def narrow_band(self, mesh: Mesh) -> Image:
         settings, limit = self._model.settings, self._model.finisher.layout.settings.max_logit
@@ -159,4 +179,4 @@ class LearnedRegionEvidence:
         odds = mesh_logits(mesh, grid, settings.mesh_sigma, limit)
         veto = settings.veto_weight * np.minimum(smooth(odds, settings.veto_sigma) + settings.veto_margin, 0)
         prior = np.maximum((1 - share) * resample(self.field, grid) + share * odds + veto, -limit)
-        return self._model.finisher.refine(self._scan, replace(self.estimate, field=Image(prior, grid.affine)))
+        return self._model.finisher.refine(self.scan, replace(self.estimate, field=Image(prior, grid.affine)))

@@ -6,8 +6,8 @@ from functools import reduce
 
 import numpy as np
 
-from ..geometry.image import Grid, Image
-from .cascade import Pass, confident_share, without_strays
+from ..geometry.image import Array, Grid, Image
+from .cascade import Layout, Pass, confident_share, without_strays
 from .context import ContextPass
 from .intensity import Source
 
@@ -73,3 +73,15 @@ class Locator:
         return Location(
             fields[number], found, self.rivals(number, fields, found.grid.padded(RIVAL_MARGIN)), confidence, confidence
         )
+
+
+def seeded_location(point: Array, radius: float, layout: Layout, missed: Location) -> Location:
+    """Return a ball around a point, for the pass with this `layout` to grow from where the locator has `missed`."""
+    limit, radius = layout.settings.max_logit, max(radius, 1.5 * layout.spacing.max())
+    grid = Grid.covering(point - 2 * radius, point + 2 * radius, layout.spacing)
+    ball = Image(
+        np.maximum(limit * (1 - sum(each**2 for each in grid.offsets(point)) / np.float32(radius**2)), -limit),
+        grid.affine,
+    )
+    rivals = missed.rivals and ball.with_array(np.full_like(ball.array, -limit / 2))
+    return Location(ball.with_array(np.zeros_like(ball.array)), ball, rivals, 1.0, 1.0)

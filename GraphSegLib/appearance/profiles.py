@@ -14,6 +14,7 @@ from ..geometry.isosurface import mesh_logits
 from ..geometry.mesh import Mesh
 from ..progress import threaded
 from ..shape.edges import ShapeModel
+from .evidence import Cue
 from .intensity import Source
 from .stencil import directions
 
@@ -168,13 +169,13 @@ class ProfileEvidence:
     confidence = plausibility = 1.0
 
     def __init__(self, model: Profiles, scan: Source) -> None:
-        self._levels, self._settings, self._scan = model.levels, model.settings, scan
+        self._levels, self._settings, self.scan = model.levels, model.settings, scan
 
     def locate(self, shape: ShapeModel, anchors: Anchors) -> Array:
         """Slide the mean shape over the scan, each of some landmarks taking its best match nearby."""
         level = self._levels[0]
-        low, high = self._scan.grid.bounds
-        image = ProfileImage(level.descriptor, self._scan, np.array([low, high]))
+        low, high = self.scan.grid.bounds
+        image = ProfileImage(level.descriptor, self.scan, np.array([low, high]))
         grid = Grid.covering(low, high, level.descriptor.spacing * (shape.mean.shape[1] - 1))
         centres = grid.to_world(lattice(*map(np.arange, grid.shape)))
         chosen = np.unique(np.linspace(0, len(shape.mean) - 1, self._settings.locating_landmarks).astype(int))
@@ -193,13 +194,22 @@ class ProfileEvidence:
         return shape.mean + centres[smooth(total.reshape(grid.shape), 1).argmin()]
 
     def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
-        return self._levels[level].costs(self._scan, candidates, which, self._settings.unseen_quantile)
+        return self._levels[level].costs(self.scan, candidates, which, self._settings.unseen_quantile)
 
     def mismatch(self, landmarks: Array, energies: Array) -> Array:
         return np.log(energies + 1e-3)
 
     def revised(self, guess: Image, impose: Callable[[Image], Image]) -> "ProfileEvidence":
         return self
+
+    def reconsidered(self, guess: Image, claim: Array, impose: Callable[[Image], Image], runs: int) -> Image:
+        return impose(guess)
+
+    def cues(self) -> list[Cue]:
+        return []
+
+    def finished(self, field: Image) -> Image:
+        return field
 
     def fused_with(self, other: "ProfileEvidence", warp: Callable[[Image, Grid], Array]) -> "ProfileEvidence":
         return self
@@ -209,7 +219,7 @@ class ProfileEvidence:
         spacing, settings = self._levels[-1].descriptor.spacing, self._settings
         grid = Grid.covering(mesh.vertices.min(0) - 8 * spacing, mesh.vertices.max(0) + 8 * spacing, spacing)
         odds, count = mesh_logits(mesh, grid, settings.mesh_sigma, settings.max_logit), settings.grey_bins
-        bins = np.clip(smooth(self._scan.render(grid), settings.grey_sigma) * count, 0, count - 1).astype(np.intp)
+        bins = np.clip(smooth(self.scan.render(grid), settings.grey_sigma) * count, 0, count - 1).astype(np.intp)
         nearness, limit = smooth(odds, settings.band_sigma), settings.band_level * settings.max_logit
         inner, outer = (
             smooth(np.bincount(bins[side], minlength=count) / max(side.sum(), 1), 1) + 1e-3

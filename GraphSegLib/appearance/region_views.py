@@ -18,8 +18,8 @@ FOCAL_SHARE, DIFFUSE_SHARE = 0.35, {2: 0.0, 3: 0.15}
 LOOKALIKE_SHARE = 0.2
 """How often another structure takes on the grey value of the one that a view is centred on."""
 ROTATION = 0.12
-# So many views are deformed, by up to this share of the structure's diameter, over this share of it.
-BENT_SHARE, BEND, BEND_WAVELENGTH = 0.7, 0.07, 0.55
+# A view is deformed by up to this share of the structure's diameter, over this share of it.
+BEND, BEND_WAVELENGTH = 0.07, 0.55
 
 Box = tuple[slice, ...]
 
@@ -79,15 +79,20 @@ def _tissue_change(truth: Truth, variation: Variation, rng: np.random.Generator)
 
 
 class RegionView(View):
-    """Its pose and field of view are chosen around the structure `centred`."""
+    """Its pose and field of view are chosen around the structure `centred`; it may be `bent` too."""
 
     def __init__(
-        self, case: LabelledScan, variations: Mapping[int, Variation], centred: int, rng: np.random.Generator
+        self,
+        case: LabelledScan,
+        variations: Mapping[int, Variation],
+        centred: int,
+        bent: bool,
+        rng: np.random.Generator,
     ) -> None:
         inside, variation = case.truths[centred].inside, variations[centred]
         pose = random_pose(inside.mean(0), variation.rotation, variation.stretch, rng)
         super().__init__(case.scan, pose, variation, rng)
-        if rng.random() < BENT_SHARE:
+        if bent:
             self.bend(BEND * variation.size * rng.uniform(0.4, 1), BEND_WAVELENGTH * variation.size, rng)
         self.cut_near(np.array([inside.min(0), inside.max(0)]), rng)
         self.case, self._extremities = case, dict[int, Extremity]()

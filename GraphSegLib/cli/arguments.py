@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import __version__
 from ..method.settings import APPEARANCES, METHODS, RHO_METHODS, VARIANTS
-from ..results.formats import FORMATS, MEASUREMENTS
+from ..results.formats import FORMATS, MEASUREMENTS, PRINTABLE_FILE, SUBDIVISIONS
 from ..solvers import SOLVERS
 
 
@@ -31,6 +31,11 @@ def _add_labels(parser: argparse.ArgumentParser) -> None:
         metavar="N|N=NAME|NAME",
         help="the structures to use (default: all)",
     )
+
+
+def _add_effort(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--effort", type=float, metavar="X", help="train the networks X times as long (default: 1)")
+    parser.add_argument("--seed", type=int, metavar="N", help="the random seed (default: 0)")
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +66,6 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         help="in CT, also prepare for scans without contrast agent (default: yes)",
     )
     parser.add_argument("--rho", choices=RHO_METHODS, help="how profiles are weighed against shape")
-    parser.add_argument("--effort", type=float, metavar="X", help="train the networks X times as long (default: 1)")
     parser.add_argument(
         "--variant",
         dest="variants",
@@ -69,7 +73,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="a proposal of the thesis that is not the default; may be repeated",
     )
-    parser.add_argument("--seed", type=int, metavar="N", help="the random seed (default: 0)")
+    _add_effort(parser)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -90,8 +94,21 @@ def build_parser() -> argparse.ArgumentParser:
     segment.add_argument(
         "images", nargs="+", type=Path, metavar="IMAGE", help="an image file, a DICOM folder or its DICOMDIR"
     )
-    segment.add_argument("--measure", choices=MEASUREMENTS, help="add a measurement, with its lines")
+    segment.add_argument(
+        "--measure",
+        metavar="KIND",
+        help=f"add a measurement: {', '.join([*SUBDIVISIONS, *MEASUREMENTS])}, or a subdivision's .gsm file",
+    )
+    segment.add_argument(
+        "--resect",
+        nargs="+",
+        metavar="OPERATION|N",
+        help="plan a resection: right, left, extended-right, extended-left, left-lateral, or segments' numbers",
+    )
+    segment.add_argument("--tumour", type=Path, metavar="FILE", help="a label map that the plan's volumes leave out")
     segment.add_argument("--pins", type=Path, metavar="FILE.mrk.json", help="points that the border must pass through")
+    for option, action in ("--inside", "add"), ("--outside", "remove"):
+        segment.add_argument(option, type=Path, metavar="FILE.mrk.json", help=f"points in tissue to {action}")
     segment.add_argument(
         "--start-slice", type=int, metavar="K", help="where a template starts in a volume, from 0 at the feet"
     )
@@ -114,6 +131,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="each input's volume, or - if it has one",
     )
     for each in segment, pair:
+        each.add_argument("--report", action="store_true", help=f"also write {PRINTABLE_FILE}, one page to sign")
         each.add_argument(
             "-m", "--model", type=Path, metavar="MODEL.gsm", help="a file, or the bundled liver (default) or abdomen"
         )
@@ -122,6 +140,12 @@ def build_parser() -> argparse.ArgumentParser:
     _add_training(train)
     train.add_argument("-o", "--out", type=Path, required=True, metavar="MODEL.gsm")
     train.add_argument("--card", type=Path, metavar="FILE", help="JSON with texts for the model card")
+
+    divide = command("train-subdivision", "learn to divide a structure into parts, from label maps alone")
+    divide.add_argument("folder", type=Path, metavar="FOLDER", help="label maps with a value for each part")
+    divide.add_argument("-o", "--out", type=Path, required=True, metavar="PARTS.gsm")
+    divide.add_argument("--scheme", type=Path, metavar="FILE", help="JSON with the parts' names, boundaries and groups")
+    _add_effort(divide)
 
     crossval = command("crossval", "measure how well a model trained on a dataset does on unseen cases")
     _add_training(crossval)
@@ -140,7 +164,7 @@ def build_parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--scheduler", metavar="ADDRESS", help="hand the work to this Dask scheduler; storage must be shared"
         )
-    for each in segment, pair, train, crossval:
+    for each in segment, pair, train, divide, crossval:
         each.add_argument("--overwrite", action="store_true", help="replace what an earlier run wrote")
 
     evaluate = command("evaluate", "score results, or another rater's annotations, against a dataset")

@@ -2,12 +2,15 @@
 
 from argparse import Namespace
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import GraphSegLib as gs
 
+from ..errors import UsageError
 from ..io.files import read_json, scratch_beside
 from ..method.settings import Settings
+from ..results.formats import Formats
 from .printing import print_table, progress_bar, say
 
 if TYPE_CHECKING:
@@ -41,10 +44,9 @@ def demo(arguments: Namespace) -> int:
 
 
 def segment(arguments: Namespace) -> int:
-    options = {
-        name: getattr(arguments, name)
-        for name in ("pins", "solver", "series", "start_slice", "measure", "overwrite", "jobs", "scheduler")
-    }
+    names = "pins inside outside solver series start_slice measure tumour report overwrite jobs scheduler"
+    options = {name: getattr(arguments, name) for name in names.split()}
+    options["resect"] = arguments.resect and " ".join(arguments.resect)
     with progress_bar() as progress:
         formats = {"labels": arguments.labels_format, "surface": arguments.surface_format}
         reports = gs.segment_batch(
@@ -58,6 +60,13 @@ def segment(arguments: Namespace) -> int:
         sizes += [f"{name} {value:.3f}" for name, value in report["measurements"].items()]
         remarks = [*(f"REVIEW: {note}" for note in report["notes"]), *["(unchanged)"] * report.get("kept", False)]
         say(" ".join([f"{report['case']}:", ", ".join(sizes) or "done", *remarks]))
+        for rows, note in (
+            (report.get("parts"), report.get("parts_note")),
+            (report.get("plan"), report.get("plan_note")),
+        ):
+            if rows:
+                print_table([{key: value for key, value in row.items() if key != "label"} for row in rows], decimals=1)
+                say(note)
     say(f"Report: {arguments.out / 'report.html'}")
     return int(any(report["status"] == "failed" for report in reports))
 
@@ -68,7 +77,10 @@ def pair(arguments: Namespace) -> int:
 
     with progress_bar() as progress:
         model = gs.load_model(arguments.model)
-        reports = write_pair(arguments.images, arguments.out, model, arguments.series, arguments.overwrite, progress)
+        formats = Formats(report=arguments.report)
+        reports = write_pair(
+            arguments.images, arguments.out, model, arguments.series, formats, arguments.overwrite, progress
+        )
     if rows := change_rows(*reports):
         print_table([{key: value for key, value in row.items() if key != "note"} for row in rows])
     for report in reports:
@@ -78,24 +90,41 @@ def pair(arguments: Namespace) -> int:
     return 0
 
 
-def train(arguments: Namespace) -> int:
+def _check_model_output(out: Path, overwrite: bool) -> None:
+    """Find out now, not after training, whether the model can be written."""
     from ..model.container import is_model_file
 
-    out, options = arguments.out, _training_options(arguments)
-    if out.is_dir() or (out.exists() and not arguments.overwrite):
+    if out.is_dir() or (out.exists() and not overwrite):
         raise gs.GraphSegError(
             f"{out} is a folder; name a .gsm file." if out.is_dir() else f"{out} exists; use --overwrite to replace it."
         )
     if out.exists() and not is_model_file(out):
         raise gs.GraphSegError(f"{out} is no GraphSeg model, so it is not replaced; name a .gsm file.")
+    with scratch_beside(out):
+        pass
+
+
+def train_subdivision(arguments: Namespace) -> int:
+    if arguments.out.suffix.lower() != ".gsm":
+        raise UsageError("--measure knows a subdivision by its suffix, so name a .gsm file.")
+    _check_model_output(arguments.out, arguments.overwrite)
+    options = {name: value for name in ("scheme", "effort", "seed") if (value := getattr(arguments, name)) is not None}
+    with progress_bar() as progress:
+        trained = gs.train_subdivision(arguments.folder, arguments.out, progress=progress, **options)
+    say(
+        f"Learned {len(trained.scheme.parts)} parts from {trained.cases} cases. Use them with --measure {arguments.out}"
+    )
+    return 0
+
+
+def train(arguments: Namespace) -> int:
+    out, options = arguments.out, _training_options(arguments)
+    _check_model_output(out, arguments.overwrite)
     about = {} if arguments.card is None else read_json(arguments.card)
     if not isinstance(about, dict) or not all(isinstance(text, str) for text in about.values()):
         raise gs.GraphSegError(
             f'{arguments.card} is not a card: it needs the form {{"data": "text", "limits": "text"}}.'
         )
-    # Find out now, not after training, whether the model can be written.
-    with scratch_beside(out):
-        pass
     with progress_bar() as progress:
         model = gs.train(arguments.dataset, progress=progress, **options).with_card(about)
     model.save(out)

@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from . import commands
 
     try:
-        return int(getattr(commands, arguments.command)(arguments))
+        return int(getattr(commands, arguments.command.replace("-", "_"))(arguments))
     except UsageError as error:
         parser.exit(2, f"graphseg {arguments.command}: error: {printable(error)}\n")
     except GraphSegError as error:

@@ -36,9 +36,9 @@ def progress_bar() -> Iterator[Progress]:
         yield update
 
 
-def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+def print_table(rows: Sequence[Mapping[str, Any]], decimals: int | None = None) -> None:
     columns = columns_of(rows)
-    lines = [columns, *([cell_text(row.get(column)) for column in columns] for row in rows)]
+    lines = [columns, *([cell_text(row.get(column), decimals) for column in columns] for row in rows)]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     aligners = [str.ljust if isinstance(rows[0].get(column), str) else str.rjust for column in columns]
     for line in lines:

@@ -12,7 +12,8 @@ from ..io.tables import cell_text, columns_of, write_table
 from ..method.settings import APPEARANCES, VARIANTS
 from ..model.model import BUNDLED_MODELS, is_bundled
 from ..results.change import change_rows, describe_change
-from ..results.formats import MEASUREMENTS
+from ..results.formats import MEASUREMENTS, PRINTABLE_FILE
+from ..results.outputs import surface_files
 from ..results.summary import result_rows
 from ..solvers import SOLVERS
 
@@ -23,6 +24,7 @@ __all__ = [
     "DRAFT",
     "IMAGE_SUFFIX",
     "MEASUREMENTS",
+    "PRINTABLE_FILE",
     "SOLVERS",
     "VARIANTS",
     "Color",
@@ -37,6 +39,7 @@ __all__ = [
     "open_dataset",
     "result_rows",
     "structure_color",
+    "surface_files",
     "upright_matrix",
     "visible",
     "write_labels",

@@ -1,10 +1,11 @@
 """Volumes as a viewer holds them, and results as it shows them. Positions are 3D LPS."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 from scipy.spatial import KDTree
 
 from ..api.demonstration import MODEL_FILE, TRAINING_CASES, demo
@@ -21,11 +22,13 @@ from ..io.labels import Segment
 from ..io.stored import StoredImage
 from ..loci.fit import LociFit
 from ..loci.slices import Slices
-from ..method.interface import MeanShape, Pin
+from ..method.interface import Doubt, FittedRegion, MeanShape, Pin, PinKind
 from ..model.model import Model
-from ..progress import Progress
+from ..progress import Progress, threaded
 from ..results.measurements import Measurement, measure_curves
+from ..results.printable import About, about_model
 from ..results.result import Result
+from ..results.status import doubt_rows
 from ..results.structure import CURVE_LEVELS, Structure
 
 __all__ = [
@@ -37,10 +40,12 @@ __all__ = [
     "Measurement",
     "Outline",
     "Pin",
+    "PinKind",
     "TemplateFindings",
     "Volume",
     "demo_files",
     "demo_truth",
+    "doubt_rows",
     "findings_of",
     "measure_curves",
     "measured_findings",
@@ -80,7 +85,10 @@ class Volume:
 
 @dataclass(frozen=True)
 class Outline:
-    """One structure. `mask` is None where the viewer already has it, `surface` in 2D, and `costs` after an edit."""
+    """One structure. `mask` is None where the viewer already has it, `surface` in 2D.
+
+    `costs` has each vertex's doubt, from 0 to 1; None after an edit.
+    """
 
     name: str
     label: int
@@ -106,6 +114,12 @@ class Findings:
     points: dict[str, Array] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     counts: str = ""
+    doubts: list[tuple[str, Doubt]] = field(default_factory=list)
+    upright: dict[int, Array] = field(default_factory=dict)
+    """By label, the affine that turns a structure upright, if the volume misstates its pose."""
+    lacking: list[str] = field(default_factory=list)
+    """The model's structures that were not found."""
+    about: About | None = None
 
 
 @dataclass(frozen=True)
@@ -133,20 +147,51 @@ def _outline(structure: Structure, mask: Image | None, costs: Array | None) -> O
     )
 
 
+def _doubt_levels(fitted: FittedRegion, vertices: Array) -> Array:
+    """Return 1 at places that need review, less at those worth a look, and less still where landmarks fit poorly."""
+    usual, poor = np.percentile(fitted.costs, [30, 99])
+    costs = fitted.costs[KDTree(fitted.positions).query(vertices, eps=0.5)[1]]
+    levels = 0.3 * np.clip((costs - usual) / (poor - usual + 1e-9), 0, 1)
+    for each in fitted.doubts:
+        nearness = np.clip(2 - np.linalg.norm(vertices - each.position, axis=1) / each.radius, 0, 1)
+        levels = np.maximum(levels, nearness * (1 if each.serious else 0.55))
+    return levels
+
+
 def findings_of(result: Result, levels: Levels = CURVE_LEVELS) -> Findings:
     scan, outlines = result.scan, []
     for structure, fitted in zip(result.structures, result.solution.regions, strict=True):
-        costs = fitted.costs[KDTree(fitted.positions).query(structure.surface.vertices, eps=0.5)[1]]
-        outlines.append(_outline(structure, scan.in_space(structure.mask), costs))
+        outlines.append(
+            _outline(structure, scan.in_space(structure.mask), _doubt_levels(fitted, structure.surface.vertices))
+        )
     curves, counts = dict(result.curves(levels).curves), result.model.card.about.get("counts", "")
-    return Findings(scan.in_space(scan.image).grid, outlines, curves, result.points, result.notes, counts)
+    upright = {each.label: each.upright for each in result.structures if each.upright is not None}
+    lacking = [name for name in result.model.structures.values() if name not in [each.name for each in outlines]]
+    return Findings(
+        scan.in_space(scan.image).grid,
+        outlines,
+        curves,
+        result.points,
+        result.notes,
+        counts,
+        result.doubts,
+        upright,
+        lacking,
+        about_model(result.model),
+    )
+
+
+def structures_of(scan: Scan, segments: Sequence[Segment]) -> list[Structure]:
+    def structure(each: Segment) -> Structure:
+        plain = Structure.from_mask(each.name or "", each.value, scan.from_space(each.mask), scan)
+        return replace(plain, color=each.color or plain.color, terminology=each.terminology)
+
+    return list(threaded(structure, segments))
 
 
 def measured_findings(scan: Scan, segments: Sequence[Segment], levels: Levels) -> Findings:
     """Return the surfaces, curves and measurements of segments that were edited by hand."""
-    structures = [
-        Structure.from_mask(each.name or "", each.value, scan.from_space(each.mask), scan) for each in segments
-    ]
+    structures = structures_of(scan, segments)
     curves = {name: curve for each in structures for name, curve in each.outlines(levels).items()}
     return Findings(scan.in_space(scan.image).grid, [_outline(each, None, None) for each in structures], curves)
 

@@ -105,6 +105,11 @@ class Grid:
             place = sum(step * index for step, index in zip(row, indices, strict=False) if abs(step) > 1e-9) + row[-1]
             yield (length / 2 - np.abs(place - (length - 1) / 2)) * spacing
 
+    def offsets(self, point: Array) -> list[Array]:
+        """Return x, y and z of an upright grid's voxels less `point`, as arrays that broadcast."""
+        steps = zip(np.ogrid[tuple(map(slice, self.shape))], self.to_index(point), self.spacing, strict=True)
+        return [((index - place) * step).astype(np.float32) for index, place, step in steps][::-1]
+
     def contains(self, points: Array) -> Array:
         """Tell which (..., d) points lie in a voxel."""
         indices = self.to_index(points)

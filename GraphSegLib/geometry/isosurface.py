@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .filters import smooth
+from .filters import sample, smooth
 from .graph import chain, paths
 from .image import Array, Grid, Image
 from .mesh import Mesh
+
+LEVEL_ROUNDS = 6
 
 
 def to_polydata(vertices: Array, cells: Array) -> Any:
@@ -63,6 +65,22 @@ def isosurface(field: Image, level: float = 0.0, closed: bool = True) -> Mesh:
     vertices = vtk_to_numpy(output.GetPoints().GetData())[:, :ndim].astype(float)
     cells = cells.reshape(-1, ndim) if ndim == 3 else _rewound(cells.reshape(-1, 2), len(vertices))
     return Mesh(vertices, cells.astype(int)).moved(affine[:, [*range(ndim)[::-1], ndim]])
+
+
+def enclosing(field: Image, volume: float, tolerance: float) -> Mesh:
+    """Return the closed isosurface near level 0 that encloses `volume`, to within the share `tolerance`."""
+    surface, level = isosurface(field), 0.0
+    if (error := surface.volume() - volume) and abs(error) > tolerance * volume and len(surface.cells):
+        steps = surface.normals() * field.grid.spacing.min() / 2
+        slope = np.mean(sample(field, surface.vertices - steps) - sample(field, surface.vertices + steps))
+        rate = slope / field.grid.spacing.min() / surface.area()
+        for _ in range(LEVEL_ROUNDS):
+            level = min(level + rate * error, 0.9 * float(field.array.max()))
+            surface, before = isosurface(field, level), error
+            if abs(error := surface.volume() - volume) <= tolerance * volume or error == before:
+                break
+            rate *= np.clip(before / (before - error), 0.3, 3)
+    return surface
 
 
 def rasterise(mesh: Mesh, grid: Grid) -> Array:

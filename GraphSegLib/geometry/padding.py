@@ -77,13 +77,13 @@ class Padding:
             padded |= blank[places]
         return padded
 
-    def mean(self, box: tuple[slice, ...], mask: Array) -> float:
-        """Return the mean of the measured voxels under a `mask` of the image's `box`."""
+    def measured(self, box: tuple[slice, ...], mask: Array) -> Array:
+        """Return the measured values under a `mask` of the image's `box`; without any, the image's lowest."""
         for blank, places in zip(self._blank, np.ogrid[box], strict=True):
             mask = mask & ~blank[places] if blank[places].any() else mask
         values = self._image.array[box][mask]
         values = values if self.fill is None else values[values != self.fill]
-        return float(values.mean(dtype=float)) if values.size else float(self._floor)
+        return values if values.size else np.array([self._floor])
 
     def _outside_the_view(self, index: tuple[Array, ...]) -> Array:
         """Tell which voxels lie outside a CT's round field of view where that is filled with air, or with 0."""

@@ -1,8 +1,9 @@
 """A scan as the library works on it: 3D, or 2D with its place in 3D."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -49,6 +50,8 @@ class Scan:
     """Whether its working coordinates are the pixels of the upright picture, whatever its dots per inch."""
     header: object = None
     """What a file format needs to write labels that overlay this input in every program."""
+    frames: tuple[tuple[Path, int], ...] = field(default=(), repr=False)
+    """For DICOM, each real slice's file and its frame there."""
 
     @classmethod
     def of(cls, name: str, stored: Image, modality: str = "") -> "Scan":

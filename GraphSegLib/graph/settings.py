@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ..method.doubts import DoubtSettings
 from ..solvers.problem import SolverSettings
 
 
@@ -53,6 +54,19 @@ class RegionSettings:
 
 
 @dataclass(frozen=True)
+class PointSettings:
+    """Judging named points by their confidence: 1 if they match as in training, and 0 if as by chance."""
+
+    found_confidence: float = 0.3
+    review_confidence: float = 0.55
+    """Below these, for their median, the image is of another kind, or needs review."""
+    noted_confidence: float = 0.45
+    serious_confidence: float = 0.1
+    """Below these, a single point is worth a look, or needs review."""
+    radius_share: float = 0.1
+
+
+@dataclass(frozen=True)
 class PinSettings:
     """How far a pin acts. Shares are of the distance that it drags the border, and the other lengths in voxels."""
 
@@ -65,6 +79,35 @@ class PinSettings:
     touch_voxels: float = 1.5
     initial_logit: float = 4.0
     """The log-odds that the dragged patch starts with: the image may still overrule it."""
+
+
+@dataclass(frozen=True)
+class ClickSettings:
+    """How a point inside or outside finds its piece of tissue. Lengths are in the working voxels, unless named."""
+
+    voxel_ratio: float = 1.7
+    """The working voxel, in those of the finished border."""
+    reach_diameters: float = 0.45
+    margin: int = 7
+    snap: float = 1.1
+    grey_sigma: float = 0.6
+    min_spread: float = 0.025
+    """Grey values are measured in the region's own interquartile range, which counts as at least this."""
+    alike_spreads: float = 1.5
+    distinct_spreads: float = 2.0
+    least_speed: float = 0.02
+    core: float = 1.0
+    length: float = 4.0
+    length_share: float = 1.5
+    """The piece likely reaches `length`, plus this share of the click's distance from the border."""
+    overshoot: float = 1.8
+    """It may reach this many times as far."""
+    initial_logit: float = 5.0
+    runs: int = 3
+    solid_sigma: float = 0.8
+    solid_level: float = 0.4
+    rim_gain: float = 6.0
+    registration_reaches: tuple[float, ...] = (3, 1)
 
 
 @dataclass(frozen=True)
@@ -83,4 +126,7 @@ class FitSettings:
     search: SearchSettings = field(default_factory=SearchSettings)
     region: RegionSettings = field(default_factory=RegionSettings)
     pins: PinSettings = field(default_factory=PinSettings)
+    clicks: ClickSettings = field(default_factory=ClickSettings)
+    doubts: DoubtSettings = field(default_factory=DoubtSettings)
+    points: PointSettings = field(default_factory=PointSettings)
     pairs: PairSettings = field(default_factory=PairSettings)

@@ -208,12 +208,24 @@ def write_labels(
     scan: Scan,
     notes: Sequence[str] = (),
     overlaps: Mapping[int, Collection[int]] | None = None,
+    edited: bool = False,
 ) -> None:
-    """Write segments on the scan's own grid, flagged if there are `notes`. Only .seg.nrrd keeps names and overlaps."""
+    """Write segments on the scan's own grid, flagged if there are `notes`.
+
+    Only .seg.nrrd and DICOM SEG keep names and overlaps; the latter also says whether a person has `edited` them.
+    """
     array, layers = pack_layers(segments, scan.image.grid, overlaps)
     array, review = array.reshape(*scan.grid.shape, -1), " ".join(["REVIEW:", *notes]) if notes else ""
     if path.name.endswith(".seg.nrrd"):
         return _write_seg_nrrd(path, array, scan.grid, zip(segments, layers, strict=True), review)
+    if path.suffix == ".dcm":
+        from .dicom.seg_writer import write_seg
+
+        described = [
+            (layer, each.value, each.name or str(each.value), each.color or structure_color(k), each.terminology)
+            for k, (each, layer) in enumerate(zip(segments, layers, strict=True))
+        ]
+        return write_seg(path, array, described, scan, review, edited)
     if array.shape[-1] > 1:
         raise GraphSegError(f"The structures overlap, which {path.name} cannot hold; only .seg.nrrd can.")
     image = Image(array[..., 0], scan.grid.affine)

@@ -19,7 +19,7 @@ MAX_VOXELS = 2**31
 class StoredImage:
     """A file's voxels where Slicer shows them. Channels are a last axis of the array, beyond the affine's.
 
-    `notes`, `acquired` and `header` are those of `Scan`.
+    `notes`, `acquired`, `header` and `frames` are those of `Scan`.
     """
 
     image: Image
@@ -30,6 +30,7 @@ class StoredImage:
     metadata: Mapping[str, str] = field(default_factory=dict)
     to_pixels: Array | None = None
     """For a picture, the affine from LPS to the pixels of the upright picture."""
+    frames: tuple[tuple[Path, int], ...] = ()
 
     @property
     def channels(self) -> list[Array]:
@@ -39,7 +40,7 @@ class StoredImage:
     def as_scan(self, name: str, values: Array) -> Scan:
         """Return a scan with one value for each of the file's voxels."""
         scan = Scan.of(name, self.image.with_array(values), self.modality)
-        scan = replace(scan, notes=self.notes, acquired=self.acquired, header=self.header)
+        scan = replace(scan, notes=self.notes, acquired=self.acquired, header=self.header, frames=self.frames)
         return scan if self.to_pixels is None else replace(scan.reframed(self.to_pixels), is_picture=True)
 
 

@@ -13,11 +13,11 @@ def columns_of(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     return list(dict.fromkeys(column for row in rows for column in row))
 
 
-def cell_text(value: Any) -> str:
+def cell_text(value: Any, decimals: int | None = None) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
+        return f"{value:.{decimals or (3 if abs(value) < 10 else 1)}f}"
     return "" if value is None else str(value)
 
 

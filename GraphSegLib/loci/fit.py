@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from ..appearance.intensity import Pyramid
 from ..errors import GraphSegError
+from ..geometry.filters import resample
 from ..geometry.image import Array, Grid, Image, affine_from
 from ..geometry.mesh import polygon_area
 from ..geometry.scan import Scan
-from ..method.interface import FitOptions, FittedRegion, Pin, Solution
+from ..method.doubts import border_doubts
+from ..method.interface import Doubt, FitOptions, FittedRegion, Pin, Solution
 from ..method.overlaps import reconcile
 from ..progress import Progress, silent, span, threaded
 from .model import LociModel, measure_body
@@ -109,6 +112,19 @@ class LociFit:
         affine[:3, 3] -= affine[:3, 0]
         return Image(stack, affine)
 
+    def _doubts(self, field: Image) -> list[Doubt]:
+        if field.array.max() <= 0:
+            return []
+        # A stack's field lies along its slices, which may be thick or tilted.
+        grid = field.grid.respaced(max(field.grid.spacing.min(), field.grid.voxel_size ** (1 / field.ndim)))
+        scan = Pyramid(self._model.grey.apply(self._scan.image, grid.spacing))
+        return border_doubts(
+            scan,
+            Image(resample(field.padded(1, field.array.min()), grid), grid.affine),
+            [],
+            self._model.settings.doubts,
+        )
+
     def solution(self, pins: Sequence[Pin] = ()) -> Solution:
         model, first = self._model, self.fits[self.start]
         model.check_options(FitOptions(), bool(pins))
@@ -121,7 +137,8 @@ class LociFit:
                 positions=points[model.sites_of(region)],
                 costs=strains[model.sites_of(region)],
                 region=region,
-                field=self._field(threshold),
+                field=(field := self._field(threshold)),
+                doubts=self._doubts(field),
                 unusual=first.quality < model.settings.stack.review_quality,
             )
             for region, threshold in zip(model.regions, model.thresholds, strict=True)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ..method.doubts import DoubtSettings
+
 
 @dataclass(frozen=True)
 class ScaleSettings:
@@ -127,3 +129,4 @@ class LociSettings:
     sites: SiteSettings = field(default_factory=SiteSettings)
     threshold: ThresholdSettings = field(default_factory=ThresholdSettings)
     stack: StackSettings = field(default_factory=StackSettings)
+    doubts: DoubtSettings = field(default_factory=DoubtSettings)

@@ -4,11 +4,15 @@ Positions are in the scan's working coordinates, with n landmarks in d dimension
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol
+
+import numpy as np
 
 from ..appearance.intensity import GreyScale
-from ..geometry.image import Array, Image
+from ..geometry.image import Array, Image, transform
+
+PinKind = Literal["border", "inside", "outside"]
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,29 @@ class MeanShape:
 
 @dataclass(frozen=True)
 class Pin:
-    """A point that the result must pass through. Its name may be that of a landmark or a structure, or empty."""
+    """A point that lies on a structure's border, or else inside or outside it.
+
+    Its name may be that of a landmark or a structure, or empty.
+    """
 
     name: str
     position: Array
+    kind: PinKind = "border"
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A place, of about this `radius`, where a result is likely wrong. The `reason` continues "..., where"."""
+
+    position: Array
+    radius: float
+    reason: str
+    serious: bool = True
+    """Whether it is a reason for review, or only the next place worth a look."""
+
+    def moved(self, affine: Array) -> "Doubt":
+        scale = abs(np.linalg.det(affine)) ** (1 / len(self.position))
+        return replace(self, position=transform(affine, self.position), radius=float(scale * self.radius))
 
 
 @dataclass(frozen=True)
@@ -66,12 +89,17 @@ class FitOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class FittedLandmarks:
-    """Landmarks at (n, d) `positions`, with their (n,) `costs`: high where they fit poorly."""
+    """Landmarks at (n, d) `positions`, with their (n,) `costs`: high where they fit poorly.
+
+    They are `unusual` if as a whole they look unlike their training. The worst of their `doubts` comes first.
+    """
 
     names: Sequence[str]
     positions: Array
     costs: Array
     energy_bounds: tuple[float, float] | None = None
+    unusual: bool = False
+    doubts: Sequence[Doubt] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,11 +111,12 @@ class FittedPoints(FittedLandmarks):
 
 @dataclass(frozen=True, kw_only=True)
 class FittedRegion(FittedLandmarks):
-    """A region whose border is level 0 of the log-odds `field`. It is `unusual` if it looks unlike its training."""
+    """A region whose border is level 0 of the log-odds `field`."""
 
     region: Region
     field: Image
-    unusual: bool
+    upright: Array | None = None
+    """The affine that turned the scan, if the region was not found lying as the header says."""
 
 
 @dataclass(frozen=True)

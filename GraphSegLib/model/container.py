@@ -20,6 +20,7 @@ FORMAT = "graphseg-model"
 MAX_BYTES = 2**30
 """Unpacked; the bundled models are under a hundredth of it."""
 MAX_JSON_BYTES = 2**25
+USES = {"Model": "a model (for -m)", "Subdivision": "a subdivision (for --measure)"}
 
 Root = TypeVar("Root")
 
@@ -122,7 +123,10 @@ def load(kind: type[Root], path: Path) -> tuple[Root, str]:
                 raise GraphSegError(
                     f"{path} has model format {content['version']}, but we read up to {VERSION}; update GraphSeg."
                 )
-            root = _decode(kind, migrated(content["model"], content["version"]), archive)
+            saved = migrated(content["model"], content["version"])
+            if (found := saved.get("type", "Model")) != kind.__name__:
+                raise GraphSegError(f"{path} holds {USES[found]}, not {USES[kind.__name__]}.")
+            root = _decode(kind, saved, archive)
         return typing.cast(Root, root), digest_of(path.read_bytes())
     except (GraphSegError, MemoryError):
         raise

@@ -1,14 +1,19 @@
 """Bringing the JSON of older model files to the present format. No other code knows of old formats."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
+from ..graph.settings import ClickSettings, PointSettings
 from ..io.files import fingerprint_of
+from ..method.doubts import DoubtSettings
 from . import format_1
 
 Json = dict[str, Any]
 
 VERSION = 2
+# Format 1 had no numbers for these features. They move no mask or point that it gave, so it takes the present ones.
+SINCE_1 = {"clicks": asdict(ClickSettings()), "doubts": asdict(DoubtSettings()), "points": asdict(PointSettings())}
 
 
 def _renamed(old: Json, **names: str) -> Json:
@@ -55,7 +60,7 @@ def _loci_from_1(anatomy: Json) -> Json:
         "expected": _renamed(locator["expect"], finenesses="boundary_scales"),
         "regions": [_region_from_1(part) for part in anatomy["parts"]],
         "thresholds": [_renamed(each, threshold="level", hold="shape_weight") for each in locator["shadings"]],
-        "settings": format_1.LOCI,
+        "settings": format_1.LOCI | {"doubts": SINCE_1["doubts"]},
     }
 
 
@@ -72,7 +77,7 @@ def _from_1(anatomy: Json) -> Json:
         "groups": [_group_from_1(graph) for graph in graphs if graph["appearance"]["type"] == "LearnedRegion"],
         "frame": anatomy["frame"],
         "margin_level": None,
-        "settings": format_1.GRAPH,
+        "settings": format_1.GRAPH | SINCE_1,
     }
     return {"method": method, "card": card}
 

@@ -53,6 +53,13 @@ class Model:
         """Each region's name by its label value."""
         return {region.label: region.name for region in self.method.regions}
 
+    @property
+    def title(self) -> str:
+        """The card's title, or else what the model finds; with the digest."""
+        return (
+            f"{self.card.about.get('title') or ', '.join(self.structures.values()) or 'named points'} ({self.digest})"
+        )
+
     @cached_property
     def digest(self) -> str:
         """The start of the SHA-256 of the file that the model was read from, or else of the one that `save` writes."""

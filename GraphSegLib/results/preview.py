@@ -1,68 +1,136 @@
-"""The picture of a result: outlines and points on the scan, in three planes for a volume."""
+"""Pictures of a result on its scan: one plane with outlines and marks, and the preview of three."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import PIL.Image
+import PIL.ImageDraw
 from scipy import ndimage
 
-from ..appearance.intensity import GreyScale
+from ..geometry import masks
 from ..geometry.filters import resample
 from ..geometry.image import Array, Grid, Image, affine_from
 from ..io.label_values import Color
+from ..method.interface import Doubt
 
-REVIEW_FRAME = (255, 140, 0)
+REVIEW_COLOR = (255, 140, 0)
 PANEL_PIXELS = {2: 640, 3: 400}
-POINT_COLOR = (1.0, 0.9, 0.2)
+POINT_COLOR = (255, 230, 51)
 # The LPS directions of a panel's right and down: axial, coronal and sagittal, as radiologists view them.
-PLANES: dict[int, list[tuple[Sequence[int], Sequence[int]]]] = {
+Plane = tuple[Sequence[int], Sequence[int]]
+PLANES: dict[int, list[Plane]] = {
     2: [((1, 0), (0, 1))],
     3: [((1, 0, 0), (0, 1, 0)), ((1, 0, 0), (0, 0, -1)), ((0, 1, 0), (0, 0, -1))],
 }
+Regions = Sequence[tuple[Image, Color]]
+"""Fields whose level 0 is drawn."""
+# A volume with up to so many named points shows each on a slice of its own.
+MAX_POINT_PANELS, POINT_COLUMNS, POINT_PIXELS = 60, 6, 200
 
 
-def _panel_grid(centre: Array, width: float, right: Sequence[int], down: Sequence[int]) -> Grid:
-    ndim = len(centre)
-    pixels = PANEL_PIXELS[ndim]
+def panel_grid(centre: Array, width: float, plane: Plane, pixels: int) -> Grid:
+    ndim, (right, down) = len(centre), plane
     axes = np.array([down, right] if ndim == 2 else [np.cross(right, down), down, right], float).T * width / pixels
     return Grid(
         (1,) * (ndim - 2) + (pixels, pixels), affine_from(axes, centre - axes[:, -2:].sum(1) * (pixels - 1) / 2)
     )
 
 
-def draw_preview(
-    image: Image, scale: GreyScale, regions: Sequence[tuple[Image, Color]], points: Array, framed: bool
-) -> Array:
-    """Return an RGB picture. Each region is a field whose level 0 is drawn; (k, d) `points` are dots.
+def draw_panel(
+    image: Image, limits: tuple[float, float], grid: Grid, regions: Regions, tint: float = 0.0
+) -> PIL.Image.Image:
+    """Return the scan on one plane, black to white between `limits`, with the regions outlined and tinted."""
+    shape, (dark, bright) = grid.shape[-2:], limits
+    grey = np.clip((resample(image, grid) - np.float32(dark)) / np.float32(bright - dark or 1), 0, 1)
+    for depth in image.grid.depths(grid):
+        grey *= depth >= 0
+    panel = np.repeat(grey.reshape(*shape, 1), 3, -1)
+    for field, color in regions:
+        inside = resample(field, grid) > 0
+        for depth in field.grid.depths(grid):
+            inside &= depth >= 0
+        if (inside := inside.reshape(shape)).any():
+            box = masks.bounding_box(inside, 2)
+            panel[box][inside[box]] += np.float32(tint) * (color - panel[box][inside[box]])
+            rim = inside[box] if tint else ndimage.binary_dilation(inside[box])
+            panel[box][rim & ~ndimage.binary_erosion(inside[box])] = color
+    return PIL.Image.fromarray(np.rint(255 * panel).astype(np.uint8))
 
-    A result to review is `framed` in orange.
+
+def write_on(
+    picture: PIL.Image.Image,
+    place: tuple[float, float],
+    text: str,
+    anchor: str,
+    size: int,
+    inks: Sequence[str] = ("white", "black"),
+) -> None:
+    PIL.ImageDraw.Draw(picture).text(
+        place, " ".join(text.split()), inks[0], anchor=anchor, font_size=size, stroke_width=2, stroke_fill=inks[1]
+    )
+
+
+def _mark(picture: PIL.Image.Image, grid: Grid, points: Array, doubts: Sequence[Doubt]) -> None:
+    """Draw dots on the points, and rings around the doubts, that lie in or near the plane."""
+    pen, pixel = PIL.ImageDraw.Draw(picture), float(grid.spacing[-1])
+    for *height, row, column in grid.to_index(points):
+        if np.abs(height).sum() <= grid.shape[-1] / 80:
+            pen.rectangle((column - 2, row - 2, column + 2, row + 2), POINT_COLOR)
+    for each in doubts:
+        *height, row, column = grid.to_index(each.position)
+        if np.abs(height).sum() <= (radius := max(each.radius / pixel, 8)):
+            pen.circle((column, row), radius, outline=REVIEW_COLOR, width=2)
+
+
+def _point_panels(
+    image: Image,
+    limits: tuple[float, float],
+    regions: Regions,
+    points: Mapping[str, Array],
+    doubts: Sequence[Doubt],
+    width: float,
+) -> Array:
+    """Return the axial slice through each named point, with its name, in rows of `POINT_COLUMNS`."""
+    sheet = PIL.Image.new("RGB", (POINT_COLUMNS * POINT_PIXELS, -(-len(points) // POINT_COLUMNS) * POINT_PIXELS))
+    for number, (name, at) in enumerate(points.items()):
+        grid = panel_grid(at, width / 2, PLANES[3][0], POINT_PIXELS - 2)
+        _mark(panel := draw_panel(image, limits, grid, regions), grid, at[None], doubts)
+        write_on(panel, (4, 4), name, "la", 14)
+        sheet.paste(panel, (number % POINT_COLUMNS * POINT_PIXELS + 1, number // POINT_COLUMNS * POINT_PIXELS + 1))
+    return np.asarray(sheet)
+
+
+def draw_preview(
+    image: Image,
+    limits: tuple[float, float],
+    regions: Regions,
+    points: Mapping[str, Array],
+    doubts: Sequence[Doubt],
+    framed: bool,
+) -> Array:
+    """Return an RGB picture whose planes pass through the worst of the `doubts`, or else through the structures.
+
+    Named `points` are dots. A result to review is `framed` in orange.
     """
-    bounds = np.vstack([*(field.grid.bounds for field, _ in regions), points])
+    dots = np.reshape(list(points.values()), (-1, image.ndim))
+    bounds = np.vstack([*(field.grid.bounds for field, _ in regions), dots])
     low, high = image.grid.bounds
     centre, width = (low + high) / 2, float((high - low).max())
     if image.ndim == 3:
         width = min(width, max(1.5 * np.ptp(bounds, axis=0).max(), width / 5))
         centre = (bounds.min(0) + bounds.max(0)) / 2
-    # The planes pass through the structures themselves, which the middle of their box may miss.
-    inner = np.vstack([points, *(field.grid.to_world(np.argwhere(field.array > 0)[::50]) for field, _ in regions)])
-    focus = inner[np.linalg.norm(inner - inner.mean(0), axis=1).argmin()]
-    dark, bright = scale.limits(image)
-
+    # The middle of the structures' box may miss them all.
+    inner = np.vstack([dots, *(field.grid.to_world(np.argwhere(field.array > 0)[::50]) for field, _ in regions)])
+    focus = doubts[0].position if doubts else inner[np.linalg.norm(inner - inner.mean(0), axis=1).argmin()]
     panels = []
-    for right, down in PLANES[image.ndim]:
-        in_plane = np.abs(np.add(right, down)) > 0
-        grid = _panel_grid(np.where(in_plane, centre, focus), width, right, down)
-        shape = grid.shape[-2:]
-        grey = np.clip((resample(image, grid) - np.float32(dark)) / np.float32(bright - dark or 1), 0, 1)
-        for depth in image.grid.depths(grid):
-            grey *= depth >= 0
-        panel = np.repeat(grey.reshape(*shape, 1), 3, -1)
-        for field, color in regions:
-            inside = resample(field.padded(1, -1), grid).reshape(shape) > 0
-            panel[ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)] = color
-        for *_, row, column in np.rint(grid.to_index(points)).astype(int):
-            panel[max(row - 2, 0) : max(row + 3, 0), max(column - 2, 0) : max(column + 3, 0)] = POINT_COLOR
-        panels.append(panel)
-    picture = np.rint(255 * np.hstack(panels)).astype(np.uint8)
+    for plane in PLANES[image.ndim]:
+        grid = panel_grid(np.where(np.add(*plane) != 0, centre, focus), width, plane, PANEL_PIXELS[image.ndim])
+        _mark(panel := draw_panel(image, limits, grid, regions), grid, dots, doubts)
+        panels.append(np.asarray(panel))
+    picture = np.hstack(panels)
+    if image.ndim == 3 and points:
+        shown = dict(list(points.items())[:MAX_POINT_PANELS])
+        picture = np.vstack([picture, _point_panels(image, limits, regions, shown, doubts, width)])
     if framed:
-        picture[:6] = picture[-6:] = picture[:, :6] = picture[:, -6:] = REVIEW_FRAME
+        picture[:6] = picture[-6:] = picture[:, :6] = picture[:, -6:] = REVIEW_COLOR
     return picture

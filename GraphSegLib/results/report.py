@@ -25,6 +25,12 @@ class Report(TypedDict):
     """Changes with the input, the model and the options."""
     graphseg: str
     volume_ml: NotRequired[float]
+    doubts: NotRequired[list[dict[str, Any]]]
+    corrections: NotRequired[list[str]]
+    parts: NotRequired[list[dict[str, Any]]]
+    parts_note: NotRequired[str]
+    plan: NotRequired[list[dict[str, Any]]]
+    plan_note: NotRequired[str]
     model: NotRequired[str]
     model_structures: NotRequired[dict[str, str]]
     scan: NotRequired[str]

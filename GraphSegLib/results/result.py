@@ -1,9 +1,8 @@
 """The result of segmenting one scan: masks, surfaces, curves, landmarks, measurements and status."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import call
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,21 +11,26 @@ import numpy as np
 from ..geometry.drawing import Curve, Drawing
 from ..geometry.image import Array
 from ..geometry.scan import Scan
-from ..io.files import PathLike, fingerprint_of
+from ..io.files import PathLike, fingerprint_of, write_text
+from ..io.images import content_digest
 from ..io.label_values import Color, structure_color
-from ..io.labels import pack_layers, write_labels
+from ..io.labels import pack_layers
 from ..io.markups import write_drawing, write_lines
 from ..io.pictures import write_png
-from ..io.surfaces import write_surfaces
-from ..method.interface import FittedLandmarks, Solution
+from ..method.interface import Doubt, FittedLandmarks, Pin, Solution
 from ..model.model import Model, Term
-from ..progress import threaded
+from ..model.subdivisions import load_subdivision
+from ..subdivision.model import Subdivision
 from .case_folder import finished_report, write_case
-from .formats import Formats
+from .division import Division
+from .formats import PRINTABLE_FILE, Formats
 from .measurements import Measurement, measure_curves
+from .outputs import Writers, division_writers, label_writer, surface_writers, write_all
 from .preview import draw_preview
+from .printable import Sheet, about_model, describe_corrections, printable_page
 from .report import Report, new_report
-from .status import review_notes
+from .resection import Plan, plan_resection
+from .status import doubt_rows, doubts_of, review_notes
 from .structure import CURVE_LEVELS, Structure
 from .summary import check_own_summary, write_summary
 
@@ -38,6 +42,8 @@ class Result:
     scan: Scan
     model: Model
     solution: Solution
+    pins: Sequence[Pin] = ()
+    """The corrections that it obeys."""
 
     def __repr__(self) -> str:
         return f"<Result {self.scan.name!r}: {', '.join([self.status, *(each.name for each in self.structures)])}>"
@@ -49,13 +55,22 @@ class Result:
             name = each.region.name
             term = self.model.card.terms.get(name, Term(structure_color(names.index(name)), ""))
             color = cast(Color, term.color)
-            found.append(Structure(name, each.region.label, color, each.field, self.scan, terminology=term.terminology))
+            found.append(
+                Structure(name, each.region.label, color, each.field, self.scan, None, term.terminology, each.upright)
+            )
         return found
 
     @cached_property
     def notes(self) -> list[str]:
         """A sentence for each reason to look twice."""
         return review_notes(self.scan, self.model.method, self.solution, self.structures)
+
+    @cached_property
+    def doubts(self) -> list[tuple[str, Doubt]]:
+        """The places to check, at 3D LPS positions, each after its structure's name; the serious ones first."""
+        return [
+            (name, replace(each, position=self.scan.to_lps(each.position))) for name, each in doubts_of(self.solution)
+        ]
 
     @property
     def status(self) -> str:
@@ -113,6 +128,18 @@ class Result:
         """Return one of `MEASUREMENTS`, such as "cardiothoracic-ratio", with its lines in 3D LPS."""
         return measure_curves(kind, list(self.curves().curves.values()), self.scan)
 
+    def divide(self, subdivision: Subdivision | PathLike = "couinaud") -> Division:
+        """Return the liver's Couinaud segments, or the parts that another subdivision, or its file, gives."""
+        return Division.of(self.structures, load_subdivision(subdivision))
+
+    def printable(
+        self, division: Division | None = None, plan: Plan | None = None, change: Sequence[Mapping[str, Any]] = ()
+    ) -> str:
+        """Return the report to sign, as one page of HTML. `change` has the rows of `size_changes`."""
+        corrections = describe_corrections(self.pins)
+        sheet = Sheet(self.scan.name, about_model(self.model), self.structures, self.notes, corrections)
+        return printable_page(replace(sheet, division=plan.division if plan else division, plan=plan, change=change))
+
     def report(self, fingerprint: str = "") -> Report:
         """Return the content of report.json, before any file is written."""
         report, card = new_report(self.scan.name, self.status, self.notes, fingerprint), self.model.card
@@ -122,6 +149,8 @@ class Result:
         return report | {
             "structures": [each.measurements() for each in self.structures],
             "energy_bounds": {name: each.energy_bounds for name, each in fitted if each and each.energy_bounds},
+            "doubts": doubt_rows(self.doubts),
+            "corrections": describe_corrections(self.pins),
             "counts": card.about.get("counts"),
             "dimensions": self.scan.image.ndim,
             "scan": self.scan.digest,
@@ -131,41 +160,62 @@ class Result:
             "model_structures": {str(label): name for label, name in self.model.structures.items()},
         }
 
-    def _write_files(self, formats: Formats, measured: Measurement | None, folder: Path) -> None:
-        def voxels() -> None:
-            if segments := [each.segment for each in self.structures]:
-                write_labels(folder / formats.file("labels"), segments, self.scan, self.notes, self._overlaps)
+    def _write_preview(self, division: Division | None, path: Path) -> None:
+        image, points = self.scan.image, self.solution.points
+        regions = [(each.field, each.color) for each in [*self.structures, *(division.parts if division else [])]]
+        dots = dict(zip(points.names, points.positions, strict=True)) if points else {}
+        doubts, limits = (
+            [each for _, each in doubts_of(self.solution) if each.serious],
+            self.model.method.grey.limits(image),
+        )
+        write_png(path, draw_preview(image, limits, regions, dots, doubts, bool(self.notes)))
 
-        def geometry() -> None:
-            if self.volume_ml is not None:
-                write_surfaces(folder / formats.file("surface"), {each.label: each.surface for each in self.structures})
-            if (curves := self.curves()).curves:
-                write_drawing(folder / "curves.mrk.json", curves)
-            write_drawing(folder / "landmarks.mrk.json", Drawing(self.landmarks))
-            if measured is not None:
-                write_lines(folder / "lines.mrk.json", measured.lines)
+    def _writers(self, formats: Formats) -> Writers:
+        writers: Writers = {}
+        if self.structures:
+            writers[formats.file("labels")] = label_writer(self.structures, self.notes, bool(self.pins), self._overlaps)
+        if self.volume_ml is not None:
+            writers |= surface_writers("surface", formats.surface, self.structures, together=True)
+        if self.structures or (self.solution.points and self.solution.points.contours):
+            writers["curves.mrk.json"] = lambda path: write_drawing(path, self.curves())
+        return writers | {"landmarks.mrk.json": lambda path: write_drawing(path, Drawing(self.landmarks))}
 
-        def preview() -> None:
-            image, points = self.scan.image, self.solution.points
-            regions = [(each.field, each.color) for each in self.structures]
-            dots = points.positions if points else np.zeros((0, image.ndim))
-            write_png(
-                folder / "preview.png", draw_preview(image, self.model.method.grey, regions, dots, bool(self.notes))
-            )
-
-        list(threaded(call, [voxels, geometry, preview]))
-
-    def write(self, folder: Path, formats: Formats, fingerprint: str, overwrite: bool) -> Report:
+    def write(
+        self,
+        folder: Path,
+        formats: Formats,
+        fingerprint: str,
+        overwrite: bool,
+        change: Sequence[Mapping[str, Any]] = (),
+    ) -> Report:
         """Write the case's own folder, whole or not at all, and return its report."""
-        measured = None if formats.measure is None else self.measure(formats.measure)
-        report = self.report(fingerprint) | {"measurements": {measured.name: measured.value} if measured else {}}
-        return write_case(folder, report, overwrite, partial(self._write_files, formats, measured))
+        report, writers, division, plan = self.report(fingerprint), self._writers(formats), None, None
+        if formats.subdivision:
+            division = self.divide(formats.subdivision)
+            report |= {"parts": division.rows(), "parts_note": division.note}
+            if formats.resect is not None:
+                plan = plan_resection(division, formats.resect, tumour=formats.tumour)
+                report |= {
+                    "plan": plan.rows(),
+                    "plan_note": " ".join([f"{plan.description.capitalize()}.", *plan.warnings]),
+                }
+            writers |= division_writers(division, plan, formats, self.notes, bool(self.pins))
+        elif formats.measure:
+            measured = self.measure(str(formats.measure))
+            report["measurements"] = {measured.name: measured.value}
+            writers["lines.mrk.json"] = lambda path: write_lines(path, measured.lines)
+        writers["preview.png"] = partial(self._write_preview, division)
+        if formats.report:
+            writers[PRINTABLE_FILE] = lambda path: write_text(path, self.printable(division, plan, change))
+        return write_case(folder, report, overwrite, lambda new: write_all(new, writers))
 
     def save(self, out: PathLike, *, overwrite: bool = False, **formats: Any) -> Path:
         """Write `out/<case>/` and the reports in `out`, as `graphseg segment` does; return the case's folder."""
         folder, chosen = Path(out) / self.scan.name, Formats(**formats)
-        positions = np.array(list(self.landmarks.values())).tobytes()
-        fingerprint = fingerprint_of(self.model.digest, self.scan.digest, chosen, positions)
+        corrections = np.array([*self.landmarks.values()]).tobytes(), [pin.position.tolist() for pin in self.pins]
+        fingerprint = fingerprint_of(
+            self.model.digest, self.scan.digest, chosen, *map(content_digest, chosen.inputs), corrections
+        )
         check_own_summary(folder.parent)
         if finished_report(folder, fingerprint, overwrite) is None or overwrite:
             self.write(folder, chosen, fingerprint, overwrite)

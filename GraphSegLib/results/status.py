@@ -1,6 +1,8 @@
 """Reasons for a person to look twice at a result."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -9,7 +11,7 @@ from ..geometry import masks
 from ..geometry.filters import resample
 from ..geometry.image import Array, Grid, Image
 from ..geometry.scan import Scan
-from ..method.interface import MethodModel, Solution
+from ..method.interface import Doubt, FittedLandmarks, MethodModel, Solution
 from .structure import Structure
 
 # In mm. A CT's usual field of view is 500 mm, and no person is longer than this.
@@ -47,6 +49,41 @@ def _spacing_notes(scan: Scan, structures: Sequence[Structure]) -> list[str]:
     ][:1]
 
 
+def doubts_of(solution: Solution) -> list[tuple[str, Doubt]]:
+    """Return the places to check, the serious ones first, each with the name of its region."""
+    fitted = [*((each.region.name, each) for each in solution.regions), ("landmarks", solution.points)]
+    every = [(name, doubt) for name, each in fitted if each for doubt in each.doubts]
+    return sorted(every, key=lambda each: not each[1].serious)
+
+
+def doubt_rows(doubts: Sequence[tuple[str, Doubt]]) -> list[dict[str, Any]]:
+    return [
+        {
+            "structure": name,
+            **asdict(each),
+            "position": each.position.round(1).tolist(),
+            "radius": round(each.radius, 1),
+        }
+        for name, each in doubts
+    ]
+
+
+def _place(scan: Scan, position: Array) -> str:
+    """Return a position as Slicer's Data Probe shows it, or a picture's pixel."""
+    if scan.is_picture:
+        return "pixel ({:.0f}, {:.0f})".format(*position)
+    sides = zip(("RL", "AP", "IS"), scan.to_lps(position), strict=True)
+    return f"({', '.join(f'{letters[int(value > 0)]} {abs(value):.0f}' for letters, value in sides)})"
+
+
+def _doubt_notes(scan: Scan, name: str, fitted: FittedLandmarks) -> list[str]:
+    if not (serious := [each for each in fitted.doubts if each.serious]):
+        return []
+    worst, more = serious[0], len(serious) - 1
+    others = f", and at {more} more place{'s' * (more > 1)}" * bool(more)
+    return [f"Check the {name} at {_place(scan, worst.position)}, where {worst.reason}{others}."]
+
+
 def review_notes(scan: Scan, model: MethodModel, solution: Solution, structures: Sequence[Structure]) -> list[str]:
     """Return a sentence for each reason; none for a result that looks sound. `structures` are the solution's."""
     found = {each.label for each in structures}
@@ -64,4 +101,8 @@ def review_notes(scan: Scan, model: MethodModel, solution: Solution, structures:
             )
         if fitted.unusual:
             notes.append(f"The {structure.name} looks unlike those in training; check the outline.")
+        notes += _doubt_notes(scan, structure.name, fitted)
+    if points := solution.points:
+        notes += ["The landmarks look unlike those in training; check them."] * points.unusual
+        notes += _doubt_notes(scan, "landmarks", points)
     return [*notes, *scan.notes, *(_spacing_notes(scan, structures) if model.grey.window else [])]

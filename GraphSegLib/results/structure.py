@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..geometry import curves, masks
+from ..geometry.antialiasing import smooth_field
 from ..geometry.drawing import Curve
-from ..geometry.filters import resample, smooth
+from ..geometry.filters import resample
 from ..geometry.image import Array, Grid, Image
-from ..geometry.isosurface import isosurface
+from ..geometry.isosurface import enclosing, isosurface
 from ..geometry.mesh import Mesh
 from ..geometry.scan import Scan
 from ..io.label_values import Color, structure_color
@@ -20,6 +21,8 @@ from ..progress import threaded
 
 CURVE_LEVELS = 5
 CURVE_POINTS = 80
+VOLUME_TOLERANCE = 0.005
+"""A surface encloses its mask's volume to within this share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,36 +35,34 @@ class Structure:
     field: Image
     scan: Scan
     voxels: Image | None = None
+    """The mask itself, if it was not made from the field."""
     terminology: str = ""
+    upright: Array | None = None
+    """The affine that turns the patient upright, if the scan's header misstates the pose."""
 
     @classmethod
     def from_mask(cls, name: str, label: int, mask: Image, scan: Scan) -> "Structure":
-        """Wrap a mask that was drawn or edited; the surface follows it, smoothed by about a voxel."""
-        step = max(masks.diameter(masks.size(mask), mask.ndim) / (60 * (5 - mask.ndim)), mask.grid.spacing.min())
-        field = masks.occupancy(mask, step, 2 * step)
-        return cls(
-            name, label, structure_color(0), field.with_array(smooth(field.array, 0.6) - 0.5), scan, mask.padded(1)
-        )
+        """Wrap a mask that was drawn or edited; its surface is smooth, and follows it to within about a voxel."""
+        return cls(name, label, structure_color(0), smooth_field(mask), scan, mask)
 
     @cached_property
     def box(self) -> tuple[slice, ...]:
         """The box of the scan that holds the structure."""
-        return self.scan.image.grid.box_around(self.field.grid.bounds)
+        return self.scan.image.grid.box_around((self.voxels or self.field).grid.bounds)
 
     @cached_property
     def mask(self) -> Image:
         """The scan's voxels within `box` that belong to the structure."""
         grid = self.scan.image.grid.window(self.box)
-        source, level = (
-            (self.field.padded(1, -np.abs(self.field.array).max()), 0.0) if self.voxels is None else (self.voxels, 0.5)
-        )
-        inside = np.empty(grid.shape, bool)
+        if self.voxels is not None:
+            return Image(masks.painted([self.voxels], grid), grid.affine)
+        source, inside = self.field.padded(1, -np.abs(self.field.array).max()), np.empty(grid.shape, bool)
 
         # A slab at a time, so that the float copy stays small.
         def fill(start: int) -> None:
             slab = inside[start : start + 16]
             window = grid.window((slice(start, start + len(slab)), *(slice(0, n) for n in slab.shape[1:])))
-            np.greater(resample(source, window), level, out=slab)
+            np.greater(resample(source, window), 0, out=slab)
 
         list(threaded(fill, range(0, len(inside), 16)))
         return Image(inside, grid.affine)
@@ -73,9 +74,9 @@ class Structure:
     @cached_property
     def surface(self) -> Mesh:
         """The closed border: triangles in 3D, segments in 2D."""
-        return isosurface(self.field)
+        return isosurface(self.field) if self.field.ndim == 2 else enclosing(self.field, self.size, VOLUME_TOLERANCE)
 
-    @property
+    @cached_property
     def size(self) -> float:
         """The volume in mm^3, or the area in 2D."""
         return masks.size(self.mask)
@@ -116,13 +117,18 @@ class Structure:
         points[:, 2] = np.linspace(vertices[:, 2].min(), vertices[:, 2].max(), count + 2)[1:-1]
         return np.unique(grid.to_world(np.rint(grid.to_index(points)))[:, 2]).tolist()
 
+    def quartiles(self) -> list[float]:
+        """Return the lower quartile, the median and the upper quartile of the scan's values inside."""
+        return np.percentile(self.scan.padding.measured(self.box, self.mask.array), [25, 50, 75]).tolist()
+
     def measurements(self) -> dict[str, Any]:
         measured: dict[str, Any] = {"name": self.name, "label": self.label}
         if self.field.ndim == 3:
             measured |= {"volume_ml": self.size / 1000, "length_mm": float(np.ptp(self.surface.vertices[:, 2]))}
         else:
             measured["area_mm2"] = self.size
-        return measured | {"mean_intensity": self.scan.padding.mean(self.box, self.mask.array), "partial": self.partial}
+        mean = float(self.scan.padding.measured(self.box, self.mask.array).mean(dtype=float))
+        return measured | {"mean_intensity": mean, "partial": self.partial}
 
 
 def _loops(field: Image) -> list[Array]:

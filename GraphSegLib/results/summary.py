@@ -12,21 +12,27 @@ from .own_files import check_own_page, check_own_table
 from .report import STATUSES, Report, read_report
 
 STRUCTURE_COLUMNS = ("structure", "label", "volume_ml", "length_mm", "area_mm2", "mean_intensity", "partial")
+PART_COLUMNS = ("share_percent", "tumour_ml")
 CAPTIONS = {2: "The result on the image.", 3: "Axial, coronal and sagittal planes, as radiologists view them."}
 
 
 def result_rows(reports: Sequence[Report]) -> list[dict[str, Any]]:
-    """Return a row for each structure, or for a case that has none."""
+    """Return a row for each structure, or for a case that has none; then those of any parts and plan."""
     return [
         {
             "case": report["case"],
             "status": report["status"],
             **{"structure" if key == "name" else key: value for key, value in structure.items()},
             **report["measurements"],
-            "note": " ".join(report["notes"]),
+            "note": " ".join(filter(None, [*report["notes"], note])),
         }
         for report in reports
-        for structure in report["structures"] or [{}]
+        for rows, note in (
+            (report["structures"] or [{}], ""),
+            (report.get("parts", []), report.get("parts_note")),
+            (report.get("plan", []), report.get("plan_note")),
+        )
+        for structure in rows
     ]
 
 
@@ -38,6 +44,7 @@ def batch_page(reports: Sequence[Report]) -> str:
     for report in ordered:
         blocks.append(pages.element("h2", report["case"]))
         blocks += [pages.element("p", note, "alert") for note in report["notes"]]
+        blocks += [pages.element("p", text) for text in (report.get("parts_note"), report.get("plan_note")) if text]
         if report["status"] != "failed":
             blocks.append(pages.figure(f"{report['case']}/preview.png", CAPTIONS[report["dimensions"]]))
     about = dict.fromkeys(text for report in reports if (text := report.get("counts")))
@@ -47,7 +54,7 @@ def batch_page(reports: Sequence[Report]) -> str:
 def check_own_summary(out: Path) -> None:
     """Refuse an output folder whose results.csv or report.html is the user's own."""
     measurements = [name.replace("-", "_") for name in MEASUREMENTS]
-    check_own_table(out / "results.csv", ["case", "status", "note"], [*STRUCTURE_COLUMNS, *measurements])
+    check_own_table(out / "results.csv", ["case", "status", "note"], [*STRUCTURE_COLUMNS, *PART_COLUMNS, *measurements])
     check_own_page(out / "report.html")
 
 

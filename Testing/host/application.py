@@ -90,6 +90,8 @@ class Host:
         for base in ScriptedLoadableModule, ScriptedLoadableModuleWidget, ScriptedLoadableModuleTest:
             setattr(bases, base.__name__, base)
         slicer.mrmlScene, slicer.qMRMLNodeComboBox = self.scene, widgets.NodeComboBox
+        self.dicom_files = {}
+        slicer.dicomDatabase = SimpleNamespace(fileForInstance=lambda uid: self.dicom_files.get(uid, ""))
         slicer.app = SimpleNamespace(applicationLogic=lambda: self.application, temporaryPath=self.folder.name)
         slicer.modules = SimpleNamespace(
             **{name.lower(): SimpleNamespace(logic=lambda logic=logic: logic) for name, logic in self.logics.items()}

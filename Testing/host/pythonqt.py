@@ -9,18 +9,20 @@ import types
 
 from PySide6 import QtCore, QtGui, QtWidgets
 
-CLASSES = """Qt QAbstractItemView QCheckBox QComboBox QDoubleSpinBox QFileDialog QFormLayout QHBoxLayout QKeySequence
+CLASSES = """Qt QAbstractItemView QCheckBox QComboBox QDesktopServices QDoubleSpinBox QFileDialog QFormLayout
+QHBoxLayout QKeySequence
 QLabel QLineEdit QListWidget QListWidgetItem QPlainTextEdit QProgressBar QPushButton QSettings QShortcut QSpinBox
-QTableWidget QTableWidgetItem QTabWidget QTimer QVBoxLayout QWidget"""
+QTableWidget QTableWidgetItem QTabWidget QTimer QUrl QVBoxLayout QWidget"""
 METHODS = """addItem addItems addLayout addRow addStretch addTab addWidget checkState clear click currentRow hide
 horizontalHeader insertLayout insertWidget item itemText layout resizeColumnsToContents selectRow setCheckState
 setEditTriggers setFixedHeight setHorizontalHeaderLabels setItem setKey setRange setSelectionBehavior setSelectionMode
-setSizeAdjustPolicy setTextFormat setValue text value verticalHeader"""
+setSizeAdjustPolicy setText setTextFormat setValue text value verticalHeader"""
 STATICS = """AdjustToMinimumContentsLengthWithIcon Checked NoEditTriggers PlainText SelectRows SingleSelection
-getExistingDirectory getOpenFileName getSaveFileName singleShot"""
+getExistingDirectory getOpenFileName getSaveFileName fromLocalFile openUrl singleShot Unchecked"""
 
 dialog_answers = []
 """File dialogs take their answers from here first."""
+opened_urls = []
 
 
 def unwrap(value):
@@ -77,7 +79,7 @@ class WrappedClass:
     def __getattr__(self, name):
         if name not in STATICS.split():
             raise AttributeError(f"{self._native.__name__}.{name} is not known to exist in PythonQt")
-        member = getattr(self._native, name)
+        member = opened_urls.append if name == "openUrl" else getattr(self._native, name)
         if not name.startswith("get"):
             return member
 

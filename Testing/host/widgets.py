@@ -15,9 +15,11 @@ class CollapsibleButton(Wrapper):
         self.native.toggled.connect(lambda shown: self.native.setMaximumHeight(10_000 if shown else 24))
 
     def __setattr__(self, name, value):
+        if name == "visible":
+            return super().__setattr__(name, value)
         if name not in ("text", "collapsed"):
             raise AttributeError(f"ctkCollapsibleButton.{name} has not been checked")
-        self.native.setTitle(value) if name == "text" else self.native.setChecked(not value)
+        return self.native.setTitle(value) if name == "text" else self.native.setChecked(not value)
 
 
 class NodeComboBox(Wrapper):

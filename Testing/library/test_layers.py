@@ -17,7 +17,7 @@ LAYERS = [
     {"correspondence", "shape", "solvers"},
     {"appearance"},
     {"method"},
-    {"graph", "loci", "io"},
+    {"graph", "loci", "subdivision", "io"},
     {"dataset", "model"},
     {"results"},
     {"evaluation"},
@@ -25,7 +25,11 @@ LAYERS = [
     {"cli", "frontend"},
     {"__main__"},
 ]
-SLICER_MAY_IMPORT = {"", "progress", "frontend.files", "frontend.findings", "frontend.geometry", "frontend.templates"}
+SLICER_MAY_IMPORT = {
+    "",
+    "progress",
+    *(f"frontend.{name}" for name in ("files", "findings", "geometry", "surgery", "templates")),
+}
 
 
 def imports_by_module(root):

@@ -1,5 +1,7 @@
 """Phantom datasets on disk."""
 
+import json
+
 import numpy as np
 import SimpleITK as sitk
 
@@ -60,3 +62,26 @@ def write_radiographs(root, kind, seeds):
 def quickly(appearance, effort=0.06):
     """Return the options that train this appearance quickly; only networks have an effort."""
     return {"appearance": appearance, **({"effort": effort} if appearance == "learned" else {})}
+
+
+SCHEME = {
+    "name": "thirds",
+    "structure": "organ",
+    "parts": [{"value": k, "name": f"part {k}"} for k in (1, 2, 3)],
+    "boundaries": {"waist": [[1, 2], [3]], "equator": [[1], [2]]},
+    "groups": {"body": [1, 2]},
+    "operations": {"Whole body": [1, 2]},
+}
+
+
+def thirds(phantom):
+    """Return the organ's label map: 3 in its lobe, and 1 and 2 in the lower and the upper half of the rest."""
+    x, _, z = phantom.image.grid.offsets(phantom.points["flank"] + [60, 0, 0])
+    return phantom.labels.with_array(np.uint8((phantom.labels.array == 1) * np.where(x > 0, 3, 1 + (z > 0))))
+
+
+def write_thirds(root, seeds):
+    for seed in seeds:
+        write_image(thirds(make_phantom(seed, 3, 3.5)), root / f"case{seed}.nii.gz")
+    (root / "scheme.json").write_text(json.dumps(SCHEME))
+    return root

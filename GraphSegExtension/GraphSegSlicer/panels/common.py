@@ -30,6 +30,17 @@ def label(text: str = "") -> Widget:
     return widget
 
 
+def show(widget: Widget, text: str) -> None:
+    """Set a label's text, and hide it if there is none."""
+    widget.text, widget.visible = text, bool(text)
+
+
+def warningLabel() -> Widget:
+    """Return a label in orange, which is for real warnings alone."""
+    (widget := label()).styleSheet = "color: #b35900; font-weight: bold"
+    return widget
+
+
 def row(*widgets: Widget) -> Widget:
     layout = qt.QHBoxLayout()
     for widget in widgets:
@@ -91,6 +102,7 @@ class Panel:
         self.widget = qt.QWidget()
         self._layout = qt.QVBoxLayout(self.widget)
         self.buttons: dict[str, Widget] = {}
+        self.sections: dict[str, Widget] = {}
         self._reasons: list[tuple[Widget, str, Reason, Widget]] = []
         self._hints: list[Widget] = []
         self._shownJob: Job | None = None
@@ -105,6 +117,7 @@ class Panel:
         box = ctk.ctkCollapsibleButton()
         box.text = title
         self._layout.addWidget(box)
+        self.sections[title] = box
         layout, form = qt.QVBoxLayout(box), qt.QFormLayout()
         layout.addLayout(form)
         self._hints.append(label())
@@ -154,7 +167,7 @@ class Panel:
         next((worker for worker in self._workers if worker.job), self._workers[0]).cancel()
 
     def busy(self) -> str | None:
-        return "Wait for the running job, or cancel it." if self._workers[0].job else None
+        return "Wait for the running job, or cancel it." if (job := self._workers[0].job) and not job.brief else None
 
     def say(self, text: str, error: bool = False) -> None:
         self.status.text = text
@@ -183,7 +196,7 @@ class Panel:
         return callback
 
     def _onWorker(self) -> None:
-        job = next((worker.job for worker in self._workers if worker.job), None)
+        job = next((worker.job for worker in self._workers if worker.job and not worker.job.brief), None)
         self.progress.visible = self.cancelButton.visible = job is not None
         if job is not None:
             self.progress.value = round(100 * job.fraction)

@@ -1,6 +1,8 @@
 """The Segment tab: segment a volume, correct the result, and export it."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +10,24 @@ import qt
 import slicer
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.frontend.files import IMAGE_SUFFIX, MEASUREMENTS, SOLVERS, describe_change, visible
+from GraphSegLib.frontend.files import IMAGE_SUFFIX, MEASUREMENTS, PRINTABLE_FILE, SOLVERS, describe_change, visible
 
 from ..correction import EDITED
+from ..exporting import ExistsError, dicomSource
 from ..logic import Logic
 from ..scene import markups
 from ..scene.nodes import Node
-from ..scene.results import ResultNodes
-from .common import Panel, confirm, fill, label, nodeSelector, row, table
+from ..scene.results import POINT_KINDS, ResultNodes
+from .common import Panel, confirm, fill, label, nodeSelector, row, setItems, show, table, warningLabel
 from .models import ModelChoice
+from .plan import PlanSection
 
-WARNING = "color: #b35900; font-weight: bold"
+NEAREST = "the nearest"
+PLACING = {
+    "border": ("Place pins", "Click where the border really is."),
+    "inside": ("This is inside", "Click on tissue that is missing; its whole piece is added."),
+    "outside": ("This is outside", "Click on tissue that does not belong; its whole piece is removed."),
+}
 
 
 def openSegmentEditor(segmentation: Node, volume: Node) -> None:
@@ -46,50 +55,38 @@ class SegmentPanel(Panel):
         )
         self.card = qt.QPlainTextEdit()
         self.card.readOnly = True
-        self.card.setFixedHeight(130)
+        self.card.setFixedHeight(90)
         form.addRow(self.card)
 
         form = self.section("Result")
-        self.measurements, self.remark, self.levels = table(130), label(), qt.QLineEdit("5")
+        self.measurements, self.remark, self.levels = table(100), label(), qt.QLineEdit("5")
         self.levels.toolTip = (
             "A number of axial curves, such as 5; or their S coordinates in mm, such as: at 120, 135.5"
         )
         self.byCost = qt.QCheckBox("Colour the surface by doubt (red: look here)")
         form.addRow(self.measurements)
-        form.addRow(self.remark)
-        self.change = label()
-        form.addRow(self.change)
+        self.warning, self.change = warningLabel(), label()
+        for widget in self.warning, self.change, self.remark:
+            form.addRow(widget)
         form.addRow("Curve levels:", self.levels)
         form.addRow(self.byCost)
         form.addRow(
-            self.button(
-                "Export...",
-                "Save the mask, surface and table.",
-                self._export,
-                lambda: self._noSegments() or self.busy(),
-            )
+            self.button("Couinaud segments", "Divide the liver, to plan a resection.", self._divide, self._cannotExport)
         )
-
-        form = self.section("Correct")
-        form.addRow(label("Put a pin where the border really is, or drag one, and the result refits through it."))
-        self.pinButton = self.button(
-            "Place pins", "Click on the true border; click here again to stop.", self._togglePins, self._noResult
-        )
-        self.pinButton.checkable = True
-        undo = self.button(
-            "Undo",
-            "Take back the last change of pins, or else the last click on Segment.",
-            self._undo,
-            self._cannotUndo,
-        )
-        form.addRow(
+        self._buildCorrect()
+        self.plan = PlanSection(self, lambda: self.logic.correction(self.result).planner if self.result else None)
+        self.section("Export").addRow(
             row(
-                self.pinButton,
-                undo,
-                self.button("Segment Editor", "Edit by hand; the measurements follow.", self._edit, self._noSegments),
+                self.button("Report...", "Save one page to print and sign.", self._report, self._cannotExport),
+                self.button("Export...", "Save the masks, surfaces and tables.", self._export, self._cannotExport),
+                self.button(
+                    "DICOM SEG...",
+                    "Save the segments for a PACS. They name the patient.",
+                    self._exportDicom,
+                    self._cannotExport,
+                ),
             )
         )
-
         self._buildMore()
 
         self.chooseShownVolume(self.volume)
@@ -99,6 +96,34 @@ class SegmentPanel(Panel):
         self.byCost.connect("toggled(bool)", lambda checked: self.refresh())
         models.changed.connect(self.refresh)
         self.finishLayout()
+
+    def _buildCorrect(self) -> None:
+        form = self.section("Correct")
+        self.placing = {
+            kind: self.button(
+                text, f"{tip} Click here again to stop.", partial(self._togglePlacing, kind), self._noResult
+            )
+            for kind, (text, tip) in PLACING.items()
+        }
+        for button in self.placing.values():
+            button.checkable = True
+        self.structure, self._structureTitle, self._doubt = qt.QComboBox(), label("Structure:"), -1
+        self.structure.connect("activated(int)", lambda index: self.attempt(self._nameNextPoints))
+        undo = self.button(
+            "Undo",
+            "Take back the last change of points, or else the last click on Segment.",
+            self._undo,
+            self._cannotUndo,
+        )
+        form.addRow(self._structureTitle, self.structure)
+        form.addRow(row(*self.placing.values()))
+        form.addRow(
+            row(
+                self.button("Next doubtful place", "Go to the next place to check.", self._nextDoubt, self._noResult),
+                undo,
+                self.button("Segment Editor", "Edit by hand; the measurements follow.", self._edit, self._noSegments),
+            )
+        )
 
     def _buildMore(self) -> None:
         form = self.section("More", collapsed=True)
@@ -166,6 +191,9 @@ class SegmentPanel(Panel):
             None if self._current().segmentation else "This result has points only, no segment."
         )
 
+    def _cannotExport(self) -> str | None:
+        return self._noSegments() or self.busy()
+
     def _hasPinHistory(self) -> bool:
         return len(self._current().get("pinHistory")) > 1
 
@@ -187,13 +215,22 @@ class SegmentPanel(Panel):
         else:
             # For a few structures, a column each reads better in a narrow panel.
             fill(self.measurements, [{"": key, **{each["Structure"]: each[key] for each in rows}} for key in keys])
-        self.remark.text = rows[0]["Note"] if rows else " ".join(result.notes if result else [])
         change = result.change() if result else []
-        self.change.text = " ".join([*map(describe_change, change), *{row["note"] for row in change}]).strip()
-        self.change.styleSheet = WARNING if any(row["status"] != "ok" or row["partial"] for row in change) else ""
-        self.change.visible = bool(change)
-        self.remark.styleSheet = WARNING if result and result.notes else ""
-        self.pinButton.checked = result is not None and markups.isPlacing(result.one("pins"))
+        show(
+            self.warning,
+            " ".join(dict.fromkeys([*(result.notes if result else []), *(row["note"] for row in change)])).strip(),
+        )
+        show(self.change, " ".join(map(describe_change, change)))
+        show(self.remark, result.remark if result else "")
+        names = [*(each["name"] for each in result.measurements), *result.get("lacking", [])] if result else []
+        setItems(self.structure, [NEAREST, *names])
+        self.structure.visible = self._structureTitle.visible = len(names) > 1
+        self.buttons["Couinaud segments"].visible = result is None or "liver" in map(str.casefold, names)
+        for kind, button in self.placing.items():
+            button.checked = result is not None and markups.isPlacing(result.one(POINT_KINDS[kind][0]))
+        for title in "Result", "Correct", "Export":
+            self.sections[title].visible = result is not None
+        self.plan.update()
         if result is not None:
             result.colorByCost(self.byCost.checked)
             self.logic.correction(result)
@@ -238,10 +275,32 @@ class SegmentPanel(Panel):
         if (result := self.result) is not None and (levels := self._chosenLevels()) != result.get("levels"):
             self.logic.setCurveLevels(result, levels, self.whenDone())
 
-    def _togglePins(self) -> None:
-        pins = self._current().pins
+    def _nameNextPoints(self) -> None:
+        for kind in PLACING:
+            name = f"{self.structure.currentText.replace('%', '')}-" if self.structure.currentIndex > 0 else "pin "
+            self._current().points(kind).SetControlPointLabelFormat(f"{name}%d")
+
+    def _togglePlacing(self, kind: str) -> None:
+        pins = self._current().points(kind)
         self.showChosen(self.volume)
+        self._nameNextPoints()
         markups.stopPlacing() if markups.isPlacing(pins) else markups.startPlacing(pins)
+
+    def _nextDoubt(self) -> None:
+        result = self._current()
+        self.showChosen(self.volume)
+        # A new fit has new doubts, and takes the ring away.
+        self._doubt = self._doubt + 1 if result.one("doubt") else 0
+        if self._doubt >= len(result.doubts):
+            result.showDoubt(None)
+            self.say("That was the last doubtful place." if result.doubts else "No place is doubtful.")
+            return
+        result.showDoubt(self._doubt)
+        doubt = result.doubts[self._doubt]
+        self.say(f"Place {self._doubt + 1} of {len(result.doubts)}: the {doubt['structure']}, where {doubt['reason']}.")
+
+    def _divide(self) -> None:
+        self.logic.divide(self._current(), callback=self.whenDone())
 
     def _mayRefit(self, result: ResultNodes) -> bool:
         return not self.logic.correction(result).isEdited() or confirm(
@@ -265,8 +324,32 @@ class SegmentPanel(Panel):
     def _edit(self) -> None:
         openSegmentEditor(self._current().segmentation, self._current().volume)
 
+    def _saved(self, paths: Sequence[Path]) -> None:
+        self.say(f"Saved {paths[0]}" + f" and {len(paths) - 1} more" * (len(paths) > 1) + ".")
+
+    def _replacingIfAsked(self, write: Callable[[bool], Any]) -> None:
+        try:
+            write(False)
+        except ExistsError as error:
+            if confirm(f"{error} Replace?"):
+                write(True)
+
     def _export(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(None, "Export to a folder"):
-            self.say(
-                f"Saved {', '.join(path.name for path in self.logic.export(self._current(), folder))} in {folder}."
+            self._replacingIfAsked(lambda overwrite: self._saved(self.logic.export(self._current(), folder, overwrite)))
+
+    def _exportDicom(self) -> None:
+        dicomSource(self._current())
+        if folder := qt.QFileDialog.getExistingDirectory(None, "Export DICOM SEG to a folder"):
+            self._replacingIfAsked(
+                partial(self.logic.exportDicom, self._current(), folder, callback=self.whenDone(self._saved))
             )
+
+    def _report(self) -> None:
+        def opened(path: Path) -> None:
+            self._saved([path])
+            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
+
+        if folder := qt.QFileDialog.getExistingDirectory(None, "Save the report in a folder"):
+            path = Path(folder, PRINTABLE_FILE)
+            self._replacingIfAsked(partial(self.logic.report, self._current(), path, callback=self.whenDone(opened)))

@@ -52,7 +52,9 @@ def focusOnShown(scene: Any) -> None:
     views, tables, otherTables = _viewsOf(volume), [None], list[Any]()
     for record in map(Record, Record.findNodes(scene, "result", "annotation", "template")):
         hidden = record.one("volume") is not volume or record.one("replacedBy") is not None
-        (otherTables if hidden else tables).extend(node.GetID() for node in record.many("table"))
+        (otherTables if hidden else tables).extend(
+            node.GetID() for node in record.many("partsTable") + record.many("table")
+        )
         for node in record.owned():
             _setHidden(node, hidden, [] if hidden else views)
             if hidden:

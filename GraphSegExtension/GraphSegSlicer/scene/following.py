@@ -8,8 +8,10 @@ import numpy as np
 import slicer
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 
+from GraphSegLib.frontend.geometry import Array
+
 from .nodes import FLIP, Node, Record
-from .volumes import Placement, linearToWorld, ownAffine, shapeOf
+from .volumes import Placement, linearToWorld, mapped, ownAffine, shapeOf
 
 
 class FollowingRecord(Record):
@@ -54,6 +56,10 @@ class FollowingRecord(Record):
         if segmentation is not None and segmentation.GetParentTransformNode() is not self.one("parent"):
             return "The segmentation was transformed apart from its volume; segment the volume again."
         return None
+
+    def inWorld(self, point: Array) -> Array:
+        """Return where a point of the frame lies now."""
+        return mapped(self.one("parent"), None, np.reshape(point, (1, 3)))[0]
 
     def _neededParent(self) -> Node | None:
         """Return the transform node that takes the frame to the volume's present place."""

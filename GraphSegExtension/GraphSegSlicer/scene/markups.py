@@ -39,6 +39,18 @@ def setPoints(node: Node, points: list[tuple[str, Any]]) -> None:
                 node.UnsetNthControlPointPosition(index)
 
 
+def asRing(node: Node, radius: float) -> None:
+    """Show the node's points as orange rings that take no clicks."""
+    node.SetLocked(True)
+    node.SetSelectable(False)
+    display = node.GetDisplayNode()
+    display.SetGlyphTypeFromString("Circle2D")
+    display.SetUseGlyphScale(False)
+    display.SetGlyphSize(2 * radius)
+    display.SetSelectedColor(1.0, 0.55, 0.0)
+    display.SetPointLabelsVisibility(False)
+
+
 def readCurve(node: Node, inWorld: bool = True) -> Curve:
     """Return the curve as it is drawn. One of a type that no file can name becomes the points along it."""
     kind, closed = node.GetCurveTypeAsString(node.GetCurveType()), bool(node.GetCurveClosed())

@@ -30,12 +30,12 @@ def _named(values: Array, name: str) -> Any:
     return array
 
 
-def _colorBy(node: Node, name: str, values: Array, onCells: bool) -> None:
+def _colorBy(node: Node, name: str, limits: Any, onCells: bool) -> None:
     display = node.GetDisplayNode()
     display.SetActiveScalar(name, int(onCells))
     display.SetAndObserveColorNodeID(heatColors(node.GetScene()).GetID())
     display.SetScalarRangeFlag(display.UseManualScalarRange)
-    display.SetScalarRange(*np.percentile(values, [20, 99]))
+    display.SetScalarRange(*limits)
 
 
 def setSurface(node: Node, surface: Mesh, costs: Array | None) -> None:
@@ -47,7 +47,7 @@ def setSurface(node: Node, surface: Mesh, costs: Array | None) -> None:
     if costs is None:
         node.GetDisplayNode().SetScalarVisibility(False)
     else:
-        _colorBy(node, COST, costs, onCells=False)
+        _colorBy(node, COST, (0, 1), onCells=False)
 
 
 def readSurface(node: Node) -> Mesh:
@@ -73,5 +73,5 @@ def setEdges(node: Node, points: Array, edges: Array, deviations: Array | None =
     display.SetSliceDisplayModeToProjection()
     display.SetSliceIntersectionThickness(2)
     if deviations is not None and len(deviations):
-        _colorBy(node, DEVIATION, deviations, onCells=True)
+        _colorBy(node, DEVIATION, np.percentile(deviations, [20, 99]), onCells=True)
         display.SetScalarVisibility(True)

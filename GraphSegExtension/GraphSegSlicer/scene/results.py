@@ -1,23 +1,26 @@
 """The nodes of one segmentation result."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from GraphSegLib import GraphSegError
-from GraphSegLib.frontend.files import change_rows, write_labels, write_surfaces, write_table
-from GraphSegLib.frontend.findings import Findings
-from GraphSegLib.frontend.geometry import Array, Grid, Scan
+from GraphSegLib.frontend.files import Color, change_rows
+from GraphSegLib.frontend.findings import Findings, Outline, doubt_rows
+from GraphSegLib.frontend.geometry import Array, Grid
 
 from . import markups, models, segments, tables, views
 from .following import FollowingRecord
 from .nodes import Node, Record, addNode, removeNode
-from .volumes import linearToWorld
 
 KIND = "result"
+# For each kind of correcting point: its role, its colour, and the markups glyph that tells it apart without colour.
+POINT_KINDS = {
+    "border": ("pins", (0.2, 1.0, 0.3), "Sphere3D"),
+    "inside": ("inside", (0.2, 0.8, 1.0), "ThickCross2D"),
+    "outside": ("outside", (1.0, 0.3, 0.8), "Square2D"),
+}
 COLUMNS = {
     "name": "Structure",
     "volume_ml": "Volume (ml)",
@@ -28,7 +31,7 @@ COLUMNS = {
 
 
 class ResultNodes(FollowingRecord):
-    """`segmentation`, `surfaces`, `curves`, `table`, `landmarks` and `pins` of a result."""
+    """`segmentation`, `surfaces`, `curves`, `table` and `landmarks` of a result; its `pins`, `inside` and `outside`."""
 
     @classmethod
     def create(cls, volume: Node, model: str | None, solver: str | None, levels: Any) -> "ResultNodes":
@@ -52,17 +55,66 @@ class ResultNodes(FollowingRecord):
         lambda self: self.get("edited", False), doc="Whether the segments were changed since the last fit."
     )
 
-    @property
-    def pins(self) -> Node:
-        if (node := self.one("pins")) is None:
-            (node,) = self.ensure("pins", "vtkMRMLMarkupsFiducialNode", ["GraphSeg pins"])
+    pins = property(lambda self: self.points("border"))
+    inside = property(lambda self: self.points("inside"))
+    outside = property(lambda self: self.points("outside"))
+    doubts = property(lambda self: self.get("doubts", []), doc="The places to check, as in report.json.")
+
+    def points(self, kind: str) -> Node:
+        """Return the markups node for one of `POINT_KINDS`."""
+        role, color, glyph = POINT_KINDS[kind]
+        if (node := self.one(role)) is None:
+            (node,) = self.ensure(role, "vtkMRMLMarkupsFiducialNode", [f"GraphSeg {role}"])
             node.SetControlPointLabelFormat("pin %d")
-            node.GetDisplayNode().SetSelectedColor(0.2, 1.0, 0.3)
+            node.GetDisplayNode().SetSelectedColor(*color)
+            node.GetDisplayNode().SetGlyphTypeFromString(glyph)
             node.GetDisplayNode().SetPointLabelsVisibility(False)
         return node
 
+    def showDoubt(self, number: int | None) -> None:
+        """Ring one of the `doubts`, or none, and move the slices there."""
+        if number is None:
+            return self.drop("doubt")
+        (node,), doubt = self.ensure("doubt", "vtkMRMLMarkupsFiducialNode", ["GraphSeg doubt"]), self.doubts[number]
+        markups.setPoints(node, [("", doubt["position"])])
+        markups.asRing(node, doubt["radius"])
+        return views.jumpSlices(self.scene, self.inWorld(np.array(doubt["position"])))
+
+    def setSurfaces(self, role: str, outlines: Sequence[Outline], colors: Mapping[int | None, Color]) -> None:
+        solid = [outline for outline in outlines if outline.surface is not None]
+        names = [f"{outline.name} surface" for outline in solid]
+        if list(self.labelledSurfaces(role)) != [outline.label for outline in solid]:
+            self.drop(role)
+        self.set(role, [(outline.label, outline.name) for outline in solid])
+        for node, outline in zip(self.ensure(role, "vtkMRMLModelNode", names), solid, strict=True):
+            assert outline.surface is not None
+            models.setSurface(node, outline.surface, outline.costs)
+            node.GetDisplayNode().SetColor(colors.get(outline.label, outline.color))
+
+    def labelledSurfaces(self, role: str) -> dict[int, tuple[str, Node]]:
+        """Return the name and the node of each of a role's surfaces, by its label."""
+        known = self.get(role) or [(each["label"], each["name"]) for each in self.measurements]
+        return {label: (name, node) for (label, name), node in zip(known, self.many(role), strict=False)}
+
+    def ensureSegmentation(self, role: str, name: str, grid: Grid, fill: float = 0.25) -> Node:
+        if (node := self.one(role)) is None:
+            (node,) = self.ensure(role, "vtkMRMLSegmentationNode", [f"{self.volume.GetName()} {name}"])
+            segments.setReference(node, self.volume, grid)
+            node.GetDisplayNode().SetOpacity2DFill(fill)
+        return node
+
+    @property
+    def grid(self) -> Grid:
+        shape, affine = self.get("grid")
+        return Grid(tuple(shape), np.array(affine))
+
+    @property
+    def remark(self) -> str:
+        """What to know of the figures, besides the warnings in `notes`."""
+        return " ".join(["Edited by hand."] * self.edited + [self.get("counts", "")]).strip()
+
     def rows(self) -> list[dict[str, Any]]:
-        remark = " ".join([*self.notes, "Edited by hand." if self.edited else "", self.get("counts", "")]).strip()
+        remark = " ".join([*self.notes, self.remark]).strip()
         return [
             {title: each[key] for key, title in COLUMNS.items() if key in each} | {"Note": remark}
             for each in self.measurements
@@ -70,25 +122,20 @@ class ResultNodes(FollowingRecord):
 
     def show(self, findings: Findings) -> None:
         name, grid = self.volume.GetName(), findings.grid
-        if findings.outlines and self.segmentation is None:
-            (node,) = self.ensure("segmentation", "vtkMRMLSegmentationNode", [f"{name} segmentation"])
-            segments.setReference(node, self.volume, grid)
-            node.GetDisplayNode().SetOpacity2DFill(0.25)
         for outline in findings.outlines:
             if outline.mask is not None:
-                segments.setSegment(self.segmentation, outline.segment, grid)
+                segments.setSegment(
+                    self.ensureSegmentation("segmentation", "segmentation", grid), outline.segment, grid
+                )
+        if not self.edited and self.segmentation is not None:
+            # A structure that only a point inside had brought back goes with that point.
+            segments.removeSegments(
+                self.segmentation, {*self.get("fitted", [])} - {each.label for each in findings.outlines}
+            )
+            self.set("fitted", [outline.label for outline in findings.outlines])
 
-        solid = [outline for outline in findings.outlines if outline.surface is not None]
-        colors = {
-            segments.labelOf(each): each.GetColor()
-            for each in (segments.segmentsOf(self.segmentation) if solid else [])
-        }
-        for node, outline in zip(
-            self.ensure("surfaces", "vtkMRMLModelNode", [f"{o.name} surface" for o in solid]), solid, strict=True
-        ):
-            assert outline.surface is not None
-            models.setSurface(node, outline.surface, outline.costs)
-            node.GetDisplayNode().SetColor(colors.get(outline.label, outline.color))
+        shown = segments.segmentsOf(self.segmentation) if self.segmentation else []
+        self.setSurfaces("surfaces", findings.outlines, {segments.labelOf(each): each.GetColor() for each in shown})
         markups.setCurves(self, findings.curves, editable=False)
         if findings.points:
             (node,) = self.ensure("landmarks", "vtkMRMLMarkupsFiducialNode", [f"{name} landmarks"])
@@ -99,6 +146,11 @@ class ResultNodes(FollowingRecord):
         if not self.edited:
             self.set("notes", findings.notes)
             self.set("counts", findings.counts)
+            self.set("about", findings.about)
+            self.set("lacking", findings.lacking)
+            self.set("doubts", doubt_rows(findings.doubts))
+            self.set("upright", {label: affine.tolist() for label, affine in findings.upright.items()})
+            self.showDoubt(None)
         self.set("grid", [grid.shape, grid.affine.tolist()])
         if self.segmentation is not None and not self.edited:
             segments.setFlagged(self.segmentation, bool(self.notes))
@@ -128,7 +180,10 @@ class ResultNodes(FollowingRecord):
         return change_rows(*({"notes": each.notes, "structures": each.measurements} for each in pair))
 
     def remove(self) -> None:
-        for node in *self.owned(), *(each for role in ("table", "bend", "follower") for each in self.many(role)):
+        for node in (
+            *self.owned(),
+            *(each for role in ("table", "partsTable", "bend", "follower") for each in self.many(role)),
+        ):
             removeNode(node)
         self.scene.RemoveNode(self.node)
 
@@ -139,31 +194,6 @@ class ResultNodes(FollowingRecord):
         views.lookAt(self.scene, np.vstack(places))
 
     def colorByCost(self, shown: bool) -> None:
-        """Colour the surfaces by how poorly each landmark fits: red is where to look."""
+        """Colour the surfaces by doubt: red is where to look."""
         for node in self.surfaces:
             node.GetDisplayNode().SetScalarVisibility(shown and not self.edited)
-
-    def export(self, folder: Path, overwrite: bool = False) -> list[Path]:
-        """Write the mask, the surface and the table as they are now; return their paths."""
-        found = segments.readSegments(self.segmentation, inWorld=False) if self.segmentation is not None else []
-        if not found:
-            raise GraphSegError("This result has no segment to export.")
-        paths = [
-            folder / "labels.seg.nrrd",
-            folder / "measurements.csv",
-            *[folder / "surface.stl"] * bool(self.surfaces),
-        ]
-        if not overwrite and (existing := [path for path in paths if path.exists()]):
-            raise GraphSegError(f"{existing[0]} exists; choose another folder.")
-        # A non-linear transform cannot be kept on a grid, so the files then stay in the frame of the fit.
-        toWorld = linearToWorld(self.segmentation.GetParentTransformNode())
-        toWorld, (shape, affine) = np.eye(4) if toWorld is None else toWorld, self.get("grid")
-        scan = Scan.blank(Grid(tuple(shape), toWorld @ affine))
-        moved = [replace(each, mask=scan.from_space(each.mask.moved(toWorld))) for each in found]
-        write_labels(paths[0], moved, scan, self.notes)
-        write_table(paths[1], self.rows())
-        if self.surfaces:
-            write_surfaces(
-                paths[2], {k: models.readSurface(node).moved(toWorld) for k, node in enumerate(self.surfaces, 1)}
-            )
-        return paths

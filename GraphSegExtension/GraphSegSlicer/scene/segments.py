@@ -1,6 +1,7 @@
 """Between segmentation nodes and the library's masks."""
 
 import zlib
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ from vtkmodules.vtkCommonCore import reference as vtkReference
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.frontend.files import Segment, structure_color
+from GraphSegLib.frontend.files import Color, Segment, structure_color
+from GraphSegLib.frontend.findings import Outline
 from GraphSegLib.frontend.geometry import Grid, Image, Scan, masks
 
 from .nodes import Node, Record
 from .volumes import describeVolume, toAffine, toMatrix
 
 TERMINOLOGY = "Segmentation category and type - 3D Slicer General Anatomy list"
-LABEL_TAG = "GraphSeg.Label"
+LABEL_TAG, COPY = "GraphSeg.Label", "GraphSeg.Copy"
 # Which of these an edit fires depends on the tool, and saving a scene fires some without any edit.
 CHANGE_EVENTS = [
     getattr(slicer.vtkSegmentation, name)
@@ -71,6 +73,18 @@ def labelOf(segment: Any) -> int | None:
     return int(str(value)) if segment.GetTag(LABEL_TAG, value) else None
 
 
+def _newSegment(label: int, name: str, color: Color, terminology: str) -> Any:
+    segment = slicer.vtkSegment()
+    segment.SetName(name)
+    segment.SetColor(color)
+    segment.SetTag(LABEL_TAG, str(label))
+    if terminology:
+        segment.SetTag(segment.GetTerminologyEntryTagName(), terminology)
+    else:
+        _applyTerminology(segment)
+    return segment
+
+
 def setSegment(node: Node, given: Segment, reference: Grid) -> None:
     """Set the voxels of the segment with this value, adding it if need be. Its mask is a window on `reference`."""
     data, voxels = _oriented(given.mask.grid, reference), np.ascontiguousarray(given.mask.array).view(np.uint8)
@@ -84,13 +98,8 @@ def setSegment(node: Node, given: Segment, reference: Grid) -> None:
         # Only this event makes the slice views draw the new voxels.
         segmentation.InvokeEvent(slicer.vtkSegmentation.RepresentationModified, identifier)
         return
-    segment = slicer.vtkSegment()
-    segment.SetName(given.name or str(given.value))
-    segment.SetColor(given.color or structure_color(segmentation.GetNumberOfSegments()))
-    segment.SetTag(LABEL_TAG, str(given.value))
-    segment.SetTag(segment.GetTerminologyEntryTagName(), given.terminology) if given.terminology else _applyTerminology(
-        segment
-    )
+    color = given.color or structure_color(segmentation.GetNumberOfSegments())
+    segment = _newSegment(given.value, given.name or str(given.value), color, given.terminology)
     segment.AddRepresentation("Binary labelmap", data)
     segmentation.AddSegment(segment)
 
@@ -149,7 +158,7 @@ def onGrid(mask: Image, grid: Grid) -> Image:
     return Image(inside, grid.window(box).affine)
 
 
-def _sourceVolume(node: Node) -> Node | None:
+def sourceVolume(node: Node) -> Node | None:
     results = map(Record, Record.findNodes(node.GetScene(), "result"))
     volume = next((each.one("volume") for each in results if each.one("segmentation") is node), None)
     return volume or node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
@@ -158,7 +167,7 @@ def _sourceVolume(node: Node) -> Node | None:
 def isDrawnOn(node: Node, scan: Scan) -> bool:
     """Tell whether a segmentation can be the scan's: by its volume's voxels, or without one, by its grid."""
     grid = scan.in_space(scan.image).grid
-    if (volume := _sourceVolume(node)) is not None and volume.IsA("vtkMRMLScalarVolumeNode"):
+    if (volume := sourceVolume(node)) is not None and volume.IsA("vtkMRMLScalarVolumeNode"):
         source = describeVolume(volume).scan()
         corners = source.in_space(source.image).grid.bounds
         return source.digest == scan.digest and np.allclose(corners, grid.bounds, atol=grid.spacing.min() / 2)
@@ -174,3 +183,37 @@ def namedSegment(node: Node, name: str, scan: Scan, anyImage: bool = False) -> S
     if not anyImage and not isDrawnOn(node, scan):
         raise GraphSegError(f"{node.GetName()!r} belongs to another image, or to this one in another place.")
     return next((each for each in readSegments(node) if each.name == name), None)
+
+
+def setLabelmap(node: Node, labels: Image, described: Sequence[Outline], reference: Grid) -> None:
+    """Make the node's segments the `described` values of one label map, which is a window on `reference`."""
+    data, segmentation = _oriented(labels.grid, reference), node.GetSegmentation()
+    data.GetPointData().SetScalars(numpy_to_vtk(labels.array.ravel(), deep=True))
+    known = segmentsOf(node)
+    layers = {each.GetRepresentation("Binary labelmap") for each in known}
+    if len(layers) == 1 and [(labelOf(each), each.GetLabelValue()) for each in known] == [
+        (each.label,) * 2 for each in described
+    ]:
+        layers.pop().ShallowCopy(data)
+        segmentation.InvokeEvent(slicer.vtkSegmentation.RepresentationModified, segmentation.GetNthSegmentID(0))
+        return
+    segmentation.RemoveAllSegments()
+    for each in described:
+        (segment := _newSegment(each.label, each.name, each.color, each.terminology)).SetLabelValue(each.label)
+        segment.AddRepresentation("Binary labelmap", data)
+        segmentation.AddSegment(segment)
+
+
+def removeSegments(node: Node, labels: Collection[int]) -> None:
+    for each in segmentsOf(node):
+        if labelOf(each) in labels:
+            node.GetSegmentation().RemoveSegment(each)
+
+
+def keepCopy(node: Node, volume: Node) -> Node:
+    """Leave a copy of segments that were edited by hand in the scene, not shown."""
+    copy = node.GetScene().AddNewNodeByClass("vtkMRMLSegmentationNode", f"{node.GetName()} as edited")
+    copy.GetSegmentation().DeepCopy(node.GetSegmentation())
+    copy.SetNodeReferenceID(copy.GetReferenceImageGeometryReferenceRole(), volume.GetID())
+    copy.SetAttribute(COPY, "1")
+    return copy

@@ -35,6 +35,11 @@ def lookAt(scene: Any, points: Array, slices: bool = True) -> None:
         camera.ResetClippingRange()
 
 
+def jumpSlices(scene: Any, point: Array) -> None:
+    """Move every slice view through an LPS point, and centre it there."""
+    slicer.vtkMRMLSliceNode.JumpAllSlices(scene, *flipped(point), slicer.vtkMRMLSliceNode.CenteredJumpSlice)
+
+
 def sliceCentre(scene: Any) -> list[float]:
     """Return the RAS point in the middle of the red view."""
     matrix = scene.GetNodeByID("vtkMRMLSliceNodeRed").GetSliceToRAS()

@@ -23,7 +23,7 @@ from . import mailbox
 if TYPE_CHECKING:
     from .requests import Reply, Request
 
-Later = Callable[[int, Callable[[], None]], None]
+Later = Callable[[int, Callable[[], Any]], None]
 """Calls a function from the event loop after so many milliseconds."""
 Callback = Callable[["Job"], None]
 
@@ -37,6 +37,8 @@ class Job:
     request: Callable[[], "Request[Any]"]
     finish: Callable[[Any], Any]
     callback: Callback | None
+    brief: bool = False
+    """Whether it is too short to show progress for."""
     fraction: float = 0.0
     message: str = "starting"
     done: bool = False
@@ -103,12 +105,13 @@ class Worker:
         request: Callable[[], "Request[Reply]"],
         finish: Callable[["Reply"], Any],
         callback: Callback | None,
+        brief: bool = False,
     ) -> Any:
         """Make the request when it is due, run it in the process, and call `finish` on its reply here.
 
         With a callback, return the Job at once and call back when it is done; without, wait and return its value.
         """
-        job = Job(request, finish, callback)
+        job = Job(request, finish, callback, brief)
         self._jobs.append(job)
         if callback is not None:
             self._schedule()

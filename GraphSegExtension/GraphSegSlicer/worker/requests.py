@@ -22,6 +22,15 @@ from GraphSegLib.frontend.findings import (
     template_findings,
 )
 from GraphSegLib.frontend.geometry import Array, Curve, Image, Scan
+from GraphSegLib.frontend.surgery import (
+    About,
+    Choices,
+    Corrected,
+    PlanFindings,
+    Planning,
+    write_dicom_seg,
+    write_report,
+)
 from GraphSegLib.progress import Progress
 
 Reply = TypeVar("Reply")
@@ -32,6 +41,7 @@ class WorkerState:
 
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
+        self.planning = Planning()
         self._scan: Scan
         self._session: tuple[object, gs.Session] | None = None
 
@@ -75,6 +85,45 @@ class MeasureRequest(Request[Findings]):
 
     def run(self, state: WorkerState) -> Findings:
         return measured_findings(state.scan(self.volume), self.segments, self.levels)
+
+
+@dataclass(frozen=True)
+class PlanRequest(Request[PlanFindings]):
+    volume: Volume | None
+    choices: Choices
+    withParts: bool
+
+    def run(self, state: WorkerState) -> PlanFindings:
+        return state.planning.findings(state.scan(self.volume), self.choices, self.withParts)
+
+
+@dataclass(frozen=True)
+class ReportRequest(Request[Path]):
+    volume: Volume | None
+    about: About
+    result: Corrected
+    choices: Choices | None
+    path: Path
+
+    def run(self, state: WorkerState) -> Path:
+        scan = state.scan(self.volume)
+        division, plan = state.planning.plan(scan, self.choices) if self.choices else (None, None)
+        write_report(self.path, scan, self.about, self.result, division, plan)
+        return self.path
+
+
+@dataclass(frozen=True)
+class DicomSegRequest(Request[list[Path]]):
+    volume: Volume | None
+    files: Sequence[Path]
+    toPatient: Array
+    results: Mapping[Path, Corrected]
+
+    def run(self, state: WorkerState) -> list[Path]:
+        scan = state.scan(self.volume)
+        for path, result in self.results.items():
+            write_dicom_seg(path, scan, self.files, self.toPatient, result)
+        return list(self.results)
 
 
 @dataclass(frozen=True)

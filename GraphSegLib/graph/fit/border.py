@@ -57,3 +57,12 @@ def with_topology(field: Image, mesh: Mesh, pins: Array, model: RegionModel, set
     corrected = np.float32(settings.corrected_logit)
     logits = np.where(inside != kept, np.where(inside, -corrected, corrected), field.array)
     return field.with_array(logits).crop(masks.bounding_box(kept, 3))
+
+
+def widened(field: Image, bounds: Array, outside: float) -> Image:
+    """Return the field on enough of its grid to hold the LPS box `bounds`."""
+    corners = field.grid.to_index(bounds)
+    before = np.maximum(-np.floor(corners.min(0)), 0).astype(int)
+    after = np.maximum(np.ceil(corners.max(0)) + 1 - field.array.shape, 0).astype(int)
+    grid = field.grid.window(tuple(slice(-a, n + b) for a, n, b in zip(before, field.array.shape, after, strict=True)))
+    return Image(np.pad(field.array, np.c_[before, after], constant_values=outside), grid.affine)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from ...appearance.evidence import Evidence
 from ...appearance.intensity import Pyramid
 from ...appearance.learned_region import LearnedRegion
-from ...appearance.locator import Location
+from ...appearance.locator import Location, seeded_location
+from ...geometry import masks
 from ...geometry.image import Array, Image, affine_from, transform
 from ..anatomy import Candidates, Choice
 from ..model import Group, LandmarkModel, RegionModel
@@ -47,9 +48,14 @@ class Examination:
                 self._posed[pose.tobytes()] = known
         return known
 
-    def evidence(self, graph: LandmarkModel, pose: Array) -> Evidence:
+    def evidence(self, graph: LandmarkModel, pose: Array, seed: Array | None = None) -> Evidence:
+        """With a `seed`, a point inside the region, that takes the place of what the locator found."""
         posed = self.posed(pose)
         if not isinstance(graph.appearance, LearnedRegion):
             return graph.appearance.examine(posed.scan)
         assert isinstance(graph, RegionModel)
-        return graph.appearance.examine(posed.scan, posed.locations[graph.region.label])
+        location = posed.locations[graph.region.label]
+        if seed is not None:
+            radius = masks.diameter(graph.region.sizes[0], len(seed)) / 2
+            location = seeded_location(transform(pose, seed), radius, graph.appearance.outliner.layout, location)
+        return graph.appearance.examine(posed.scan, location)

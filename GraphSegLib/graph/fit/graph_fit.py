@@ -1,16 +1,18 @@
 """Fitting every graph of a model to one scan."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import product
+from typing import cast
 
 import numpy as np
 
 from ...appearance.evidence import NotFoundError
 from ...correspondence.from_masks import anchors_of
 from ...correspondence.registration import Anchors
-from ...errors import GraphSegError
+from ...errors import GraphSegError, UsageError
 from ...geometry.image import Image, transform
 from ...geometry.scan import Scan
 from ...method.interface import FitOptions, FittedPoints, Pin, Solution
@@ -29,6 +31,11 @@ def _not_found(names: Sequence[str]) -> GraphSegError:
     return GraphSegError(f"No {' or '.join(names)} was found; the scan does not show it as the training scans did.")
 
 
+def _names(pin: Pin, structure: str) -> bool:
+    """Tell whether a pin is named after a structure, as "liver" and "liver-2" are."""
+    return structure.casefold() in (pin.name.casefold(), pin.name.casefold().rpartition("-")[0])
+
+
 class GraphFit:
     """The named points are fitted first, since they anchor the regions. A region that is not found is left out."""
 
@@ -42,14 +49,17 @@ class GraphFit:
         self._view, self._scaling = scan.image.grid, frame_scaling(model.frame, self._image.grid)
         self.points: PointsFit | None = None
         self.regions: list[RegionFit] = []
+        # By name, what fits a region that was not found from a point inside it.
+        self._lacking: dict[str, Callable[[tuple[float, ...]], RegionFit]] = {}
         groups, first = model.grouped, int(model.points is not None)
         if model.points is not None:
             progress(0, "landmarks: locating")
             try:
                 self.points = PointsFit(model.points, self._input(model.points, self._examine(model.points), None))
-                self.points.pinned()
             except NotFoundError:
-                raise _not_found([model.points.name]) from None
+                raise GraphSegError(
+                    "The landmarks were not found; this is another kind of image than the model was trained on."
+                ) from None
         for number, (group, graphs) in enumerate(groups, first):
             self.regions += self._fit_group(group, graphs, share(progress, number, len(groups) + first))
         self.regions.sort(key=lambda fit: model.regions.index(fit.model.region))
@@ -91,11 +101,16 @@ class GraphFit:
         except NotFoundError:
             return []
 
+        def seeded(graph: RegionModel, seed: tuple[float, ...]) -> RegionFit:
+            examine = partial(examination.evidence, graph, seed=transform(self._scaling, np.array(seed)))
+            return RegionFit(graph, replace(self._input(graph, examination, points), examine=examine), first.pose)
+
         def outlined(graph: RegionModel) -> RegionFit | None:
             fit = first if graph is largest else RegionFit(graph, self._input(graph, examination, points), first.pose)
             try:
                 fit.border()
             except NotFoundError:
+                self._lacking[graph.name] = lru_cache(1)(partial(seeded, graph))
                 return None
             return fit
 
@@ -121,30 +136,53 @@ class GraphFit:
                 return fit.cost_map(fit.graph.landmark_names.index(landmark))
         raise GraphSegError(f"The model has no landmark {landmark!r}.")
 
-    def _owner(self, pin: Pin) -> LandmarkFit:
+    def _owner(self, pin: Pin, regions: Sequence[RegionFit], depths: Sequence[float]) -> LandmarkFit:
         """Return the fit whose structure or landmark the pin names, else the nearest region, else the points."""
-        for fit in self._fits:
-            if fit.graph.name in (pin.name, pin.name.rpartition("-")[0]) or pin.name in fit.graph.landmark_names:
+        fits = [*([self.points] if self.points and pin.kind == "border" else []), *regions]
+        if not fits:
+            raise UsageError("Points inside and outside correct regions, but this model finds only points.")
+        for fit in fits:
+            if _names(pin, fit.graph.name) or pin.name in fit.graph.landmark_names:
                 return fit
+        if pin.kind != "border" and max(depths) > 0:
+            return regions[int(np.argmax(depths))]
 
         def distance(fit: LandmarkFit) -> float:
             landmarks = transform(np.linalg.inv(fit.to_model), fit.found.landmarks)
             return float(np.linalg.norm(landmarks - pin.position, axis=1).min())
 
-        return min(self.regions or self._fits, key=distance)
+        return min(regions or fits, key=distance)
+
+    def _assigned(self, pins: Sequence[Pin]) -> tuple[list[RegionFit], dict[LandmarkFit, list[Pin]]]:
+        """Return the regions, with any that a point inside brings back, and each fit's pins."""
+        regions, lacking, owned = list(self.regions), dict(self._lacking), defaultdict[LandmarkFit, list[Pin]](list)
+        for pin in pins:
+            if name := next((name for name in lacking if _names(pin, name)), None):
+                if pin.kind != "inside":
+                    raise GraphSegError(f"No {name} was found; put a point inside it first.")
+                regions.append(lacking.pop(name)(tuple(pin.position)))
+            depths = [] if pin.kind == "border" else [fit.depth(pin.position, owned[fit]) for fit in regions]
+            owned[owner := self._owner(pin, regions, depths)].append(pin)
+            # What is inside one region is outside those that may not overlap it.
+            for fit, depth in zip(regions, depths if pin.kind == "inside" else [], strict=False):
+                if (
+                    fit is not owner
+                    and depth > 0
+                    and cast(RegionFit, owner).model.region.label not in fit.model.region.overlaps
+                ):
+                    owned[fit].append(replace(pin, kind="outside"))
+        return sorted(regions, key=lambda fit: self._model.regions.index(fit.model.region)), owned
 
     def solution(self, pins: Sequence[Pin] = ()) -> Solution:
-        owned: dict[LandmarkFit, list[Pin]] = defaultdict(list)
-        for pin in pins:
-            owned[self._owner(pin)].append(pin)
         try:
-            regions = [fit.pinned(owned[fit]) for fit in self.regions]
+            fits, owned = self._assigned(pins)
+            regions = list(threaded(lambda fit: fit.pinned(owned[fit]), fits))
         except NotFoundError:
             raise GraphSegError("These pins leave nothing of the structure; remove the last one.") from None
         settings = self._model.settings.region
         regions = reconcile(regions, self._view, settings.max_logit)
         points = self.points.pinned(owned[self.points]) if self.points else None
         if self.points and points and settings.points_on_border:
-            for number, fit in enumerate(self.regions):
+            for number, fit in enumerate(fits):
                 points, regions[number] = on_border(points, regions[number], fit.model.anchors, owned[self.points])
         return Solution(regions, points)

@@ -3,8 +3,8 @@
 A pin changes the result only near itself, over a distance that grows with how far off the border was.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -17,9 +17,10 @@ from ...geometry.filters import resample, sample, smooth
 from ...geometry.image import Array, Grid, Image
 from ...geometry.isosurface import isosurface, rasterise
 from ...geometry.mesh import Mesh, unit
+from ...method.interface import Pin
 from ..model import RegionModel
 from ..settings import PinSettings
-from .border import Border, with_topology
+from .border import Border, widened, with_topology
 from .landmarks import LandmarkFit
 
 
@@ -45,7 +46,7 @@ class Drag:
     def distances(self, grid: Grid, short: float = 0.0) -> Array:
         """Return each voxel's distance to the path, which ends `short` of the pin."""
         direction = unit(self.pin - self.start)
-        offsets = _offsets(grid, self.start)
+        offsets = grid.offsets(self.start)
         along = sum(offset * np.float32(cosine) for offset, cosine in zip(offsets, direction, strict=True))
         squares = sum(offset**2 for offset in offsets)
         kept = np.clip(along, 0, max(self.length - short, 0))
@@ -65,21 +66,6 @@ class Drag:
         return before.array + fade * change
 
 
-def _offsets(grid: Grid, point: Array) -> list[Array]:
-    """Return x, y and z of an upright grid's voxels less `point`, as arrays that broadcast."""
-    steps = zip(np.ogrid[tuple(map(slice, grid.shape))], grid.to_index(point), grid.spacing, strict=True)
-    return [((index - place) * step).astype(np.float32) for index, place, step in steps][::-1]
-
-
-def _widened(field: Image, bounds: Array, outside: float) -> Image:
-    """Return the field on enough of its grid to hold the LPS box `bounds`."""
-    corners = field.grid.to_index(bounds)
-    before = np.maximum(-np.floor(corners.min(0)), 0).astype(int)
-    after = np.maximum(np.ceil(corners.max(0)) + 1 - field.array.shape, 0).astype(int)
-    grid = field.grid.window(tuple(slice(-a, n + b) for a, n, b in zip(before, field.array.shape, after, strict=True)))
-    return Image(np.pad(field.array, np.c_[before, after], constant_values=outside), grid.affine)
-
-
 def _dragged(mesh: Mesh, vertex: int, drag: Drag, held: Array) -> tuple[Mesh, Array]:
     """Return the mesh with a bump that brings `vertex` to the pin, and the distances from it along the mesh."""
     ends = tuple(mesh.edges.T.astype(np.int32))  # SciPy 1.13's dijkstra takes no wider index.
@@ -91,14 +77,14 @@ def _dragged(mesh: Mesh, vertex: int, drag: Drag, held: Array) -> tuple[Mesh, Ar
     return mesh.at(mesh.vertices + shares[:, None] * (drag.pin - mesh.vertices[vertex])), along
 
 
-def _through(field: Image, pins: Array, voxels: float) -> Image:
-    """Return the field with the least change, about `voxels` wide, that puts its level 0 on every pin."""
-    logits, width = field.array.copy(), voxels * field.grid.spacing.max()
+def through(field: Image, pins: Array, settings: PinSettings) -> Image:
+    """Return the field with the least local change that puts its level 0 on every pin."""
+    logits, width = field.array.copy(), settings.touch_voxels * field.grid.spacing.max()
     for _ in range(3):
         for pin in pins:
             box = field.grid.box_around(np.array([pin - 3 * width, pin + 3 * width]))
             grid = field.grid.window(box)
-            bump = np.exp(-sum(offset**2 for offset in _offsets(grid, pin)) / (2 * width**2))
+            bump = np.exp(-sum(offset**2 for offset in grid.offsets(pin)) / (2 * width**2))
             here, height = (sample(Image(values, grid.affine), pin[None])[0] for values in (logits[box], bump))
             logits[box] -= here / height * bump
     return field.with_array(logits)
@@ -129,8 +115,8 @@ def _refit(fit: LandmarkFit, border: Border, before: Image, drag: Drag, vertex: 
     return mesh, drag.blend(before, after)
 
 
-def add_pin(fit: LandmarkFit, model: RegionModel, border: Border, pin: Array) -> Border:
-    """Return the border refitted through one more pin, given in the model's coordinates; earlier pins hold."""
+def add_pin(fit: LandmarkFit, model: RegionModel, border: Border, pin: Array, earlier: Sequence[Pin]) -> Border:
+    """Return the border refitted through one more pin, given in the model's coordinates; `earlier` ones hold."""
     settings, surface = fit.settings, isosurface(border.field).vertices
     start = surface[np.linalg.norm(surface - pin, axis=1).argmin()]
     voxel = float(border.field.grid.spacing.mean())
@@ -143,13 +129,13 @@ def add_pin(fit: LandmarkFit, model: RegionModel, border: Border, pin: Array) ->
     pinned = Anchors(np.r_[border.pinned.vertices, vertex], np.vstack([*border.pinned.positions, pin]))
 
     margin = min(drag.reach, drag.length / 2 + 6 * voxel)
-    field = _widened(border.field, np.array([pin - margin, pin + margin]), -drag.max_logit)
+    field = widened(border.field, np.array([pin - margin, pin + margin]), -drag.max_logit)
     if drag.length > voxel:
         ends = np.array([pin, start])
         box = field.grid.box_around(np.array([ends.min(0) - drag.reach, ends.max(0) + drag.reach]))
         mesh, field.array[box] = _refit(fit, border, field.crop(box), drag, vertex)
     else:
         mesh = _dragged(border.mesh, vertex, drag, border.pinned.vertices)[0]
-    through = partial(_through, pins=pinned.positions, voxels=settings.pins.touch_voxels)
-    field = with_topology(through(field), mesh, pinned.positions, model, settings.region)
-    return replace(border, mesh=mesh, field=through(field), pinned=pinned)
+    touching = np.array([pin, *(each.position for each in earlier)])
+    field = with_topology(through(field, pinned.positions, settings.pins), mesh, touching, model, settings.region)
+    return replace(border, mesh=mesh, field=through(field, pinned.positions, settings.pins), pinned=pinned)

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from ...appearance.evidence import NotFoundError
 from ...correspondence.registration import Anchors
 from ...geometry.image import Array, transform
 from ...geometry.isosurface import isosurface
-from ...method.interface import FittedPoints, FittedRegion, Pin
+from ...geometry.pose import radius
+from ...method.interface import Doubt, FittedPoints, FittedRegion, Pin
 from ..anatomy import Candidates
 from ..model import PointsModel
 from ..search import search_grids
@@ -22,7 +24,25 @@ class PointsFit(LandmarkFit):
             super().__init__(model, given, np.eye(len(given.scaling)))
         else:
             super().__init__(model, given, *find_pose(model, given))
-        self.model = model
+        self.model, scale = model, model.mismatch_scale
+        self._confidences = np.ones(len(model.landmark_names)) if scale is None else scale.confidences(self.mismatch)
+        if np.median(self._confidences) < self.settings.points.found_confidence:
+            raise NotFoundError
+
+    def _doubts(self, positions: Array, held: Sequence[int]) -> list[Doubt]:
+        """Return the points, at these positions in the scan, that match the image least; none that a pin holds."""
+        settings, names = self.settings.points, self.model.landmark_names
+        size = settings.radius_share * (radius(positions) or 10 * self.model.spacing.min())
+        return [
+            Doubt(
+                positions[k],
+                size,
+                f"{names[k]} does not look as in training",
+                bool(self._confidences[k] < settings.serious_confidence),
+            )
+            for k in np.argsort(self._confidences)[: self.settings.doubts.max_places]
+            if self._confidences[k] < settings.noted_confidence and k not in held
+        ]
 
     def candidates(self, which: Array, count: int) -> list[Candidates]:
         """Return where each of some landmarks was found, and then the best other places, in the model's frame."""
@@ -55,7 +75,7 @@ class PointsFit(LandmarkFit):
 
     def pinned(self, pins: Sequence[Pin] = ()) -> FittedPoints:
         """Return the points, with the one that each pin names, or else its nearest, fixed on that pin."""
-        found, names = self.found, self.model.landmark_names
+        found, names, held = self.found, self.model.landmark_names, []
         if pins:
             positions = self.in_model(pins)
             nearest = np.linalg.norm(positions[:, None] - found.landmarks, axis=-1).argmin(1)
@@ -63,7 +83,9 @@ class PointsFit(LandmarkFit):
             found = self.search(found.landmarks, Anchors(np.array(held), positions))
         return FittedPoints(
             names=names,
-            positions=transform(np.linalg.inv(self.to_model), found.landmarks),
+            positions=(placed := transform(np.linalg.inv(self.to_model), found.landmarks)),
+            unusual=bool(np.median(self._confidences) < self.settings.points.review_confidence),
+            doubts=self._doubts(placed, held),
             costs=found.energies,
             energy_bounds=found.bounds,
             contours=self.model.contours,

@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from ...appearance.evidence import NotFoundError, RegionEvidence
 from ...correspondence.registration import Anchors, unfold
+from ...geometry.filters import sample
 from ...geometry.image import Array, affine_from, transform
 from ...geometry.mesh import Mesh
 from ...geometry.pose import plane_rotation
-from ...method.interface import FittedRegion, Pin
+from ...method.doubts import border_doubts
+from ...method.interface import Doubt, FittedRegion, Pin
 from ..model import RegionModel
 from ..search import LevelFit
 from .border import Border, measure_misfit, with_topology
+from .clicks import add_click
 from .landmarks import FitInput, LandmarkFit, find_pose
-from .pins import add_pin
+from .pins import add_pin, through
 
 
 class RegionFit(LandmarkFit):
@@ -27,6 +31,8 @@ class RegionFit(LandmarkFit):
         super().__init__(model, given, pose)
         self.model = model
         self._borders: list[Border] = []
+        self._pins: list[Pin] = []
+        self._first_doubts: list[Doubt] | None = None
 
     def narrow_band(self, found: LevelFit, evidence: RegionEvidence) -> Border:
         """Decide each voxel near the fitted landmarks; raise NotFoundError if the outcome is implausible."""
@@ -46,25 +52,60 @@ class RegionFit(LandmarkFit):
 
     def adopt(self, found: LevelFit, evidence: RegionEvidence, border: Border) -> None:
         """Go on from a fit that was made together with another scan."""
-        self.found, self.evidence, self._borders = found, evidence, [border]
+        self.found, self.evidence, self._borders, self._pins = found, evidence, [border], []
+        self._first_doubts = None
+
+    def _corrected(self, given: Sequence[Pin]) -> Border:
+        """Return the border under these pins, going on from those that it has been fitted to already."""
+        self.border()
+        pins = [replace(pin, position=at) for pin, at in zip(given, self.in_model(given), strict=True)]
+        same = [
+            a.kind == b.kind and np.allclose(a.position, b.position, atol=1e-3, rtol=0)
+            for a, b in zip(self._pins, pins, strict=False)
+        ]
+        if (kept := [*same, False].index(False)) < len(pins):
+            del self._pins[kept:], self._borders[1 + kept :]
+        for pin in pins[kept:]:
+            if pin.kind == "border":
+                border = add_pin(self, self.model, self._borders[-1], pin.position, self._pins)
+            else:
+                border = add_click(self.evidence, self.model, self._borders[-1], pin, self._pins, self.settings)
+                border = replace(border, field=through(border.field, border.pinned.positions, self.settings.pins))
+            self._borders.append(border)
+            self._pins.append(pin)
+        return self._borders[len(pins)]
+
+    def depth(self, point: Array, pins: Sequence[Pin]) -> float:
+        """Return the log-odds that a point of the scan is inside, under these pins."""
+        field, at = self._corrected(pins).field, transform(self.to_model, point)
+        return float(sample(field, at[None])[0]) if field.grid.contains(at) else -np.inf
+
+    def _doubts(self, border: Border, pins: Sequence[Pin]) -> list[Doubt]:
+        """Return the doubts of the unpinned border, in the scan, less those that the pins have dealt with."""
+        if self._first_doubts is None:
+            self._first_doubts = border_doubts(
+                self.evidence.scan, self.border().field, self.evidence.cues(), self.settings.doubts
+            )
+        back, places, doubts = np.linalg.inv(self.to_model), self.in_model(pins), []
+        for each in self._first_doubts:
+            before, after = (sample(own.field, each.position[None])[0] for own in (self.border(), border))
+            if abs(after - before) < 1 and not (np.linalg.norm(places - each.position, axis=1) < 2 * each.radius).any():
+                doubts.append(each.moved(back))
+        return doubts
 
     def pinned(self, pins: Sequence[Pin] = ()) -> FittedRegion:
-        """Return the region with its border through the pins, taken in order."""
-        self.border()
-        positions, back, settings = self.in_model(pins), np.linalg.inv(self.to_model), self.settings.region
-        known = self._borders[-1].pinned.positions
-        same = [np.allclose(a, b, atol=1e-3, rtol=0) for a, b in zip(known, positions, strict=False)]
-        del self._borders[1 + [*same, False].index(False) :]
-        for position in positions[len(self._borders) - 1 :]:
-            self._borders.append(add_pin(self, self.model, self._borders[-1], position))
-        border = self._borders[-1]
+        """Return the region as the pins, taken in order, correct it."""
+        back, settings = np.linalg.inv(self.to_model), self.settings.region
+        border = self._corrected(pins)
         return FittedRegion(
             names=self.model.landmark_names,
             positions=transform(back, border.mesh.vertices),
             costs=self.found.energies,
             energy_bounds=self.found.bounds,
+            doubts=self._doubts(border, pins),
             region=self.model.region,
             field=border.field.moved(back),
+            upright=None if np.allclose(self.pose, np.eye(len(self.pose))) else self.pose,
             unusual=self.evidence.confidence < settings.review_confidence or border.misfit > settings.review_misfit,
         )
 

@@ -1,20 +1,21 @@
 """Training regions: a graph for each, and an appearance whose first pass they share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
 
+from ...appearance.augmentation import Variation
 from ...appearance.cascade import Layout
 from ...appearance.cascade_training import first_lessons, train_cascade
 from ...appearance.context_training import train_context
 from ...appearance.intensity import GreyScale, Pyramid
 from ...appearance.layouts import context_layout, plan_layouts
 from ...appearance.learned_region import BorderSettings, LearnedRegion
-from ...appearance.locator import Head
-from ...appearance.locator_training import calibrated_locator, train_locator
+from ...appearance.locator import Head, Locator
+from ...appearance.locator_training import StandIns, calibrated_locator, train_locator
 from ...appearance.network import draw_indices
 from ...appearance.profiles import Profiles
 from ...appearance.region_views import LabelledScan, RegionView, Truth, measure_variation
@@ -48,7 +49,10 @@ EFFORT_POWER, MIN_EFFORT = 0.25, 0.4
 MIN_DETAIL = 0.2
 USUALLY = 0.7
 # The locator's grid suits the largest region. If one has less than this share of its diameter, a finer pass follows.
-CONTEXT_DIAMETER, CONTEXT_VIEWS = 0.4, 0.8
+CONTEXT_DIAMETER = 0.4
+# That pass is slow to run, so it, and the passes that learn from its output, make do with these shares of the views.
+CONTEXT_VIEWS, VIEWS_AFTER_CONTEXT = 0.8, 0.5
+BENT_SHARE = 0.7
 
 Overlaps = Sequence[set[int]]
 """The pairs of labels that share voxels."""
@@ -169,24 +173,42 @@ def _labelled(
 
 def _views(
     cases: Sequence[LabelledScan],
+    variations: Mapping[int, Variation],
     own: Sequence[int],
-    neighbours: Sequence[int],
-    grey: GreyScale,
-    settings: Settings,
     rng: np.random.Generator,
+    count: float,
+    bent_share: float,
 ) -> list[RegionView]:
-    """Return views of the cases in turn, each around one of the regions `own`; more often around a large one."""
-    variations = {
-        label: measure_variation(cases, label, grey, settings.unenhanced is not False) for label in [*own, *neighbours]
-    }
-    variations |= {label: replace(variations[label], lesion_contrast=0.0) for label in neighbours}
-    views, count = [], max(len(cases), round(VIEWS[cases[0].scan.grid.ndim] * settings.effort))
+    """Return at least one view of each case, around one of the regions `own`; more often around a large one."""
+    views, more = [], max(round(count) - len(cases), 0)
     # A case that labels more of the regions has more to teach.
     weights = np.sqrt([sum(label in case.truths for label in own) for case in cases])
-    for case in [*cases, *(cases[k] for k in rng.permutation(draw_indices(weights, count - len(cases), rng)))]:
+    for case in [*cases, *(cases[k] for k in rng.permutation(draw_indices(weights, more, rng)))]:
         volumes = np.array([case.truths[label].volume if label in case.truths else 0 for label in own])
-        views.append(RegionView(case, variations, int(rng.choice(own, p=volumes / volumes.sum())), rng))
+        centred = int(rng.choice(own, p=volumes / volumes.sum()))
+        views.append(RegionView(case, variations, centred, rng.random() < bent_share, rng))
     return views
+
+
+def _train_locator(
+    views: Callable[[float, float], list[RegionView]],
+    heads: Sequence[Head],
+    neighbours: Sequence[int],
+    layouts: Sequence[Layout],
+    effort: float,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Locator, StandIns]:
+    """Train the first pass, and the auto-context pass if there is a second layout; each on views of its own."""
+    count, split = VIEWS[len(layouts[0].spacing)] * effort, 1 / len(layouts) ** 1.5
+    locator, stand_ins = train_locator(
+        views(count, BENT_SHARE), heads, neighbours, layouts[0], effort, rng, span(progress, 0, split)
+    )
+    if len(layouts) == 1:
+        return locator, stand_ins
+    shown, report = views(CONTEXT_VIEWS * count, BENT_SHARE), span(progress, split, 1, "context: ")
+    context = train_context(locator, stand_ins, shown, neighbours, layouts[1], effort, rng, report)
+    return replace(locator, context=context), stand_ins
 
 
 def train_together(
@@ -214,22 +236,18 @@ def train_together(
     margin = 3 * coarse.spacing.max()
     cases = [_labelled(*each, labels, spacing, margin) for each in zip(examples, scans, poses, strict=True)]
     rng = np.random.default_rng(settings.seed)
-    views = _views(cases, own, neighbours, grey, settings, rng)
-    count = len(views)
-    report = span(progress, 0.03, split := 0.05 + 0.3 / np.sqrt(len(regions)), "pass 1: ")
-    shown, smallest = views, min(each.region.sizes[1] for each in regions)
-    shared = 0.3 if (smallest / largest.region.sizes[1]) ** (1 / ndim) < CONTEXT_DIAMETER else 0.8
-    locator = train_locator(views, heads, neighbours, coarse, settings.effort, rng, span(report, 0, shared))
-    if shared < 0.8:
-        # Its own views, which the first pass has not been trained on.
-        views = _views(cases, own, neighbours, grey, settings, rng)[
-            : max(len(cases), round(CONTEXT_VIEWS * len(views)))
-        ]
-        layout = context_layout(_layouts(largest, calibrated)[1].spacing, calibrated)
-        context = train_context(locator, views, neighbours, layout, settings.effort, rng, span(report, shared, 0.8))
-        # That pass is slow to run, so the later ones, which draw only patches, make do with fewer views.
-        locator, shown = replace(locator, context=context), views[-max(len(cases), len(views) * 2 // 3) :]
-    found = threaded(partial(first_lessons, locator), shown, span(report, 0.8, 1), "estimating")
+    variations = {label: measure_variation(cases, label, grey, settings.unenhanced is not False) for label in labels}
+    variations |= {label: replace(variations[label], lesion_contrast=0.0) for label in neighbours}
+    views, count, shared = partial(_views, cases, variations, own, rng), VIEWS[ndim] * settings.effort, [coarse]
+    if (min(each.region.sizes[1] for each in regions) / largest.region.sizes[1]) ** (1 / ndim) < CONTEXT_DIAMETER:
+        shared.append(context_layout(_layouts(largest, calibrated)[1].spacing, calibrated))
+    report = span(progress, 0.03, split := 0.45, "pass 1: ")
+    locator, stand_ins = _train_locator(views, heads, neighbours, shared, settings.effort, rng, span(report, 0, 0.8))
+    # Bending is slow to draw, and the later passes see too little at once to gain from it.
+    shown = views(count * (VIEWS_AFTER_CONTEXT if locator.context else 1), 0)
+    found = threaded(
+        lambda view: first_lessons(stand_ins(locator, view), view), shown, span(report, 0.8, 1), "estimating"
+    )
     lessons, models = [lesson for each in found for lesson in each], []
     for number, (each, (_, *finer)) in enumerate(zip(regions, layouts, strict=True)):
         scale = max((each.region.sizes[1] / largest.region.sizes[1]) ** EFFORT_POWER, MIN_EFFORT)

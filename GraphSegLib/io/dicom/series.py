@@ -193,9 +193,9 @@ def _on_one_grid(frames: list[Frame]) -> list[list[Frame]]:
     return groups
 
 
-def _read_frames(source: Path) -> list[Frame]:
+def _read_frames(source: Path, files: Sequence[Path]) -> list[Frame]:
     frames: dict[object, Frame] = {}
-    for path in dicom_files(source):
+    for path in files:
         try:
             with damage_in(path):
                 found = frames_of(path, read_dataset(path))
@@ -210,9 +210,9 @@ def _read_frames(source: Path) -> list[Frame]:
     return [frame for frame in frames.values() if frame.modality not in NO_IMAGES]
 
 
-def find_stacks(source: Path) -> list[Stack]:
+def find_stacks(source: Path, files: Sequence[Path] = ()) -> list[Stack]:
     """Return the volumes of a file or a folder, by series number; single images only where there is no volume."""
-    frames = _read_frames(source)
+    frames = _read_frames(source, files or dicom_files(source))
     sizes = Counter(frame.series for frame in frames)
 
     def series_of(frame: Frame) -> tuple[object, ...]:

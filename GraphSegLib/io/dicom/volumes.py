@@ -76,12 +76,13 @@ def read_stack(source: Path, stack: Stack) -> StoredImage:
             )
         # Under gantry tilt this step is not the slices' normal; the sheared grid is kept as it is.
         step = (np.asarray(stack.frames[-1].position) - origin) / (len(planes) - 1)
-    return StoredImage(Image(planes, affine_from(np.c_[step, first.axes], origin)), first.modality, notes, acquired)
+    image = Image(planes, affine_from(np.c_[step, first.axes], origin))
+    return StoredImage(image, first.modality, notes, acquired, frames=tuple((f.path, f.index) for f in stack.frames))
 
 
-def read_dicom(source: Path, series: int | None = None) -> StoredImage:
-    """Read a folder or one file. Where that holds several volumes, `series` picks one, counting from 1."""
-    if not (stacks := find_stacks(source)):
+def read_dicom(source: Path, series: int | None = None, files: Sequence[Path] = ()) -> StoredImage:
+    """Read one file, or a folder, or only its `files`. Of several volumes, `series` picks one, counting from 1."""
+    if not (stacks := find_stacks(source, files)):
         hint = " If they are in a zip file, unpack it first." * any(source.glob("*.[zZ][iI][pP]"))
         raise GraphSegError(f"{source} holds no DICOM images.{hint}")
     if (series is None and len(stacks) > 1) or (series or 1) > len(stacks):

@@ -1,6 +1,8 @@
 """Regions that share a locator, and the graph between them."""
 
+import json
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -12,7 +14,8 @@ from GraphSegLib.appearance.locator import Locator
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.geometry.image import Grid, Image, lattice
-from GraphSegLib.graph.anatomy import learn_anatomy
+from GraphSegLib.graph.anatomy import Candidates, learn_anatomy
+from GraphSegLib.graph.fit.points import PointsFit
 
 GRID = Grid.covering(np.zeros(2), np.full(2, 200.0), 2.0)
 CENTRES = np.array([[50.0, 50], [110, 60], [60, 120], [130, 130]])
@@ -29,13 +32,48 @@ def test_the_graph_prefers_the_piece_in_place_to_a_larger_one_and_may_find_none(
     rng = np.random.default_rng(seed)
     seen = CENTRES + rng.normal(0, 3, (10, 4, 2)) + rng.normal(0, 20, (10, 1, 2))
     seen[0, 1] = np.nan
-    anatomy, order = learn_anatomy(range(4), seen, np.full(4, np.pi * 100)), rng.permutation(4)
+    anatomy = learn_anatomy([1] * 4, np.full(4, np.pi * 100), [], seen, list(combinations(range(4), 2)))
+    order = rng.permutation(4)
     circles = [[(centre, 10)] for centre in CENTRES + rng.normal(0, 3, (4, 2)) + rng.uniform(-15, 15, 2)]
     true = [discs(GRID, *own).array > 0 for own in circles]
     circles[order[0]].append(((180, 20), 16))
     circles[order[1]], true[order[1]] = [((15, 185), 10)], np.zeros(GRID.shape, bool)
     chosen = anatomy.choose([discs(GRID, *own) for own in circles])
-    assert np.array_equal([chosen[head].array > 0 for head in range(4)], true)
+    assert np.array_equal([each.array > 0 for each in chosen.fields], true)
+    upside_down = anatomy.choose([discs(GRID, *((200 - np.array(at), r) for at, r in own)) for own in circles])
+    assert chosen.plausibility > upside_down.plausibility + 0.2
+
+
+def test_the_regions_overrule_a_named_point_that_is_out_of_place():
+    seen = CENTRES + np.random.default_rng(0).normal(0, 3, (10, 4, 2))
+    anatomy = learn_anatomy([1] * 3, np.full(3, np.pi * 100), [0], seen, list(combinations(range(4), 2)))
+    fields = [discs(GRID, (centre, 10)) for centre in CENTRES[:3]]
+    for first, chosen in (CENTRES[3] + 4, 0), (np.array([190.0, 10]), 1):
+        point = Candidates(np.array([first, CENTRES[3]]), np.array([0.0, 3]))
+        assert anatomy.choose(fields, [point]).points.tolist() == [chosen]
+
+
+def test_a_point_that_went_astray_is_sought_again_where_the_graph_puts_it(slice_model, monkeypatch):
+    phantom, start = make_phantom(50, 2, 1.5), PointsFit.__init__
+
+    def astray(fit, model, given):
+        start(fit, model, given)
+        fit.found.landmarks[model.landmark_names.index("spine")] += [0, -22]
+
+    monkeypatch.setattr(PointsFit, "__init__", astray)
+    found = gs.segment(to_sitk(phantom.image), slice_model).points["spine"][:2]
+    assert np.linalg.norm(found - phantom.points["spine"]) < 4
+
+
+def test_the_users_edges_join_regions_and_points(slices, tmp_path):
+    edges = [["organ", "spine"], ["organ-3", "neighbour-7"], ["dome", "tip"]]
+    (graph := tmp_path / "graph.json").write_text(json.dumps({"edges": edges}))
+    options = {"label": ["1=organ", "2=neighbour"], "graph": graph}
+    method = gs.train(slices, effort=0.02, **options).method
+    anatomy, names = method.groups[0].anatomy, method.points.landmark_names
+    assert (anatomy.edges.tolist(), [names[k] for k in anatomy.points]) == ([[0, 1], [0, 2]], ["spine"])
+    with pytest.raises(gs.GraphSegError, match="Edges between structures need the learned appearance"):
+        gs.train(slices, appearance="profiles", **options)
 
 
 def test_a_decoy_takes_a_region_only_if_the_graph_is_left_out(slice_model, monkeypatch):

@@ -1,0 +1,98 @@
+"""Finding the places where a region's border is likely wrong."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from ..appearance.evidence import Cue
+from ..appearance.intensity import Source
+from ..geometry import masks
+from ..geometry.filters import resample, sample, smooth
+from ..geometry.image import Array, Image
+from ..geometry.isosurface import isosurface
+from .interface import Doubt
+
+UNIFORM, UNSURE = "its border crosses uniform tissue", "the image does not support its border clearly"
+
+
+@dataclass(frozen=True)
+class DoubtSettings:
+    """A border point's risk of being grossly wrong is a logistic function of how flat the image is across it.
+
+    Its `cue_weights` add what the networks make of the two sides. Lengths are in working voxels, unless named.
+    """
+
+    voxel_ratio: float = 1.7
+    """The working voxel, in those of the region's field."""
+    grey_sigma: float = 0.6
+    probes: tuple[float, ...] = (-2, -1, 0, 1, 2)
+    min_spread: float = 0.025
+    flat_spreads: float = 1.5
+    flat_weight: float = 2.4
+    bias: float = -0.9
+    cue_weights: tuple[float, ...] = (1.8, -1.5, 2.0, -3.0, 1.0)
+    cue_logit: float = 6.0
+    plain_weight: float = 9.0
+    plain_bias: float = -7.0
+    """These two take the place of the others where no network gives cues."""
+    sigma_diameters: float = 0.06
+    radius_diameters: float = 0.12
+    noted_risk: float = 0.12
+    serious_risk: float = 0.4
+    max_places: int = 5
+
+
+def border_cues(scan: Source, field: Image, cues: Sequence[Cue], settings: DoubtSettings) -> tuple[Array, Array]:
+    """Return (n, d) points all over the border that the scan shows; and their flatness and cues, (n, 1 + cues)."""
+    step = settings.voxel_ratio * field.grid.spacing[::-1]
+    grid, voxel = field.grid.respaced(step, 3 * step.max()), step.min()
+    logits = resample(field.padded(1, -np.abs(field.array).max()), grid)
+    greys, border = (
+        Image(smooth(scan.render(grid), settings.grey_sigma), grid.affine),
+        isosurface(Image(smooth(logits, 0.8), grid.affine)),
+    )
+    if not len(border.cells):
+        return border.vertices, np.zeros((0, 1 + len(cues)))
+    normals = voxel * border.normals()
+    seen = scan.grid.contains(border.vertices + 3 * normals)
+    points, normals = border.vertices[seen], normals[seen]
+    spread = max(
+        float(np.ptp(np.percentile(greys.array[logits >= min(logits.max(), 0)], [25, 75]))), settings.min_spread
+    )
+    profiles = np.array([sample(greys, points + each * normals) for each in settings.probes])
+    flatness = 1 / (1 + (np.ptp(profiles, axis=0) / spread / settings.flat_spreads) ** 2)
+    values = [
+        np.full(len(points), -1.0)
+        if each.odds is None
+        else np.tanh(sample(each.odds, points + each.distance * normals) / settings.cue_logit)
+        for each in cues
+    ]
+    return points, np.transpose([flatness, *values])
+
+
+def border_doubts(scan: Source, field: Image, cues: Sequence[Cue], settings: DoubtSettings) -> list[Doubt]:
+    """Return the patches of the border, level 0 of `field`, with the greatest risk; the worst first."""
+    points, values = border_cues(scan, field, cues, settings)
+    if not len(points):
+        return []
+    weights, bias = (
+        ([settings.flat_weight, *settings.cue_weights], settings.bias)
+        if cues
+        else ([settings.plain_weight], settings.plain_bias)
+    )
+    diameter = masks.diameter(masks.size(field.with_array(field.array > 0)), field.ndim)
+    sigma = max(settings.sigma_diameters * diameter, settings.voxel_ratio * field.grid.spacing.min())
+    grid = field.grid.respaced(sigma / 1.5, sigma)
+    cells = grid.nearest(points)
+    counts, risks, flatness = (
+        smooth(np.bincount(cells, each, int(np.prod(grid.shape))).reshape(grid.shape), 1.5).flat[cells]
+        for each in (None, expit(values @ weights + bias), values[:, 0])
+    )
+    risks, radius, doubts = risks / counts, max(settings.radius_diameters * diameter, 2 * sigma), list[Doubt]()
+    while len(doubts) < settings.max_places and risks[worst := risks.argmax()] > settings.noted_risk:
+        reason = UNIFORM if flatness[worst] > counts[worst] / 2 else UNSURE
+        doubts.append(Doubt(points[worst], radius, reason, bool(risks[worst] > settings.serious_risk)))
+        risks[np.linalg.norm(points - points[worst], axis=1) < 2 * radius] = 0
+    return doubts

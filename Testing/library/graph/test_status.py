@@ -1,0 +1,90 @@
+"""Another kind of image fails, and a result that is likely wrong says where."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from support import radiographs
+from support.datasets import dice, quickly, write_image
+
+import GraphSegLib as gs
+from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.geometry.filters import random_field, to_sitk
+from GraphSegLib.geometry.image import Image
+from GraphSegLib.geometry.margins import content_box
+
+
+@pytest.fixture(scope="module", params=["learned", "profiles"])
+def points_model(request, slices, tmp_path_factory):
+    dataset = shutil.copytree(
+        slices, tmp_path_factory.mktemp("points") / "set", ignore=shutil.ignore_patterns("labels")
+    )
+    return gs.train(dataset, **quickly(request.param, 0.08))
+
+
+def test_named_points_fail_on_another_kind_of_image_and_pass_on_their_own(points_model):
+    image = make_phantom(50, 2, 1.5).image
+    assert gs.segment(to_sitk(image), points_model).notes == []
+    clouds = 150 * random_field(image.array.shape, 9, np.random.default_rng(0))
+    with pytest.raises(gs.GraphSegError, match="another kind of image"):
+        gs.segment(to_sitk(image.with_array(clouds)), points_model)
+
+
+def test_a_hidden_point_is_the_first_doubt_until_it_is_pinned(points_model):
+    phantom = make_phantom(50, 2, 1.5)
+    near = sum(offset**2 for offset in phantom.image.grid.offsets(phantom.points["spine"])) < 24**2
+    clouds = 200 * random_field(near.shape, 4, np.random.default_rng(0))
+    session = gs.Session(to_sitk(phantom.image.with_array(np.where(near, clouds, phantom.image.array))), points_model)
+    assert session.result().doubts[0][1].reason.startswith("spine")
+    assert not any("spine" in each.reason for _, each in session.result({"spine": phantom.points["spine"]}).doubts)
+
+
+def test_a_border_through_uniform_tissue_is_marked_with_its_place(volume_model, tmp_path):
+    phantom = make_phantom(50, 3, 3.5)
+    assert not [each for _, each in gs.segment(to_sitk(phantom.image), volume_model).doubts if each.serious]
+    x, y, z = phantom.image.grid.offsets(phantom.points["flank"])
+    slab = (x < 12) & (y**2 + z**2 < 30**2) & (phantom.labels.array == 0)
+    grown = np.where(slab, np.median(phantom.image.array[phantom.labels.array == 1]), phantom.image.array)
+    result = gs.segment(to_sitk(phantom.image.with_array(grown)), volume_model)
+    report = json.loads((result.save(tmp_path) / "report.json").read_text())
+    assert report["status"] == "review"
+    assert any(note.startswith("Check the organ at (R ") and "uniform tissue" in note for note in report["notes"])
+    assert np.linalg.norm(report["doubts"][0]["position"] - phantom.points["flank"]) < 35
+    preview = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "scan/preview.png"))[10:-10, 10:-10]
+    assert (preview == (255, 140, 0)).all(-1).sum() > 100
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_margin_is_found_whatever_its_grey_and_noise(seed):
+    rng, picture = np.random.default_rng(seed), np.float32(radiographs.chest(seed).image.array)
+    picture += 40 * random_field(picture.shape, 20, rng)
+    widths = rng.integers(0, 80, (2, 2))
+    framed = np.pad(picture, widths, constant_values=rng.uniform(0, 255))
+    box = content_box(framed + rng.normal(0, 2, framed.shape), 0.06)
+    assert (
+        np.abs(
+            [[side.start, length - side.stop] for side, length in zip(box, framed.shape, strict=True)] - widths
+        ).max()
+        <= 1
+    )
+
+
+def test_a_picture_in_a_wide_black_frame_gives_the_same_outline(tmp_path):
+    def picture(seed):
+        phantom, rng = make_phantom(seed, 2, 1.5), np.random.default_rng(seed)
+        ground = 60 + 25 * random_field(phantom.labels.array.shape, 10, rng)
+        greys = np.where(phantom.image.array < -500, ground, (phantom.image.array.clip(-150, 250) + 150) * 0.6)
+        return Image(np.uint8(greys.clip(0, 255)), np.eye(3)[[1, 0, 2]]), phantom.labels.array == 1
+
+    for seed in range(5):
+        image, truth = picture(seed)
+        write_image(image, tmp_path / f"images/{seed}.png")
+        write_image(image.with_array(np.uint8(255 * truth)), tmp_path / f"labels/{seed}.png")
+    model, (image, truth) = gs.train(tmp_path, effort=0.04), picture(50)
+    plain, framed = (
+        gs.segment(sitk.GetImageFromArray(np.pad(image.array, width)), model).labels > 0 for width in (0, 45)
+    )
+    assert dice(plain, truth) > 0.93
+    assert dice(framed, np.pad(plain, 45)) > 0.995
