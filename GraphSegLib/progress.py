@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 Progress = Callable[[float, str], None]
@@ -36,6 +37,18 @@ def span(progress: Progress, start: float, stop: float, prefix: str = "") -> Pro
 def share(progress: Progress, index: int, count: int, prefix: str = "") -> Progress:
     """Return the callback for subtask `index` of `count` equal ones."""
     return span(progress, index / count, (index + 1) / count, prefix)
+
+
+def in_parallel(progress: Progress, count: int) -> list[Progress]:
+    """Return the callbacks for so many equal subtasks that run at once."""
+    done, lock = [0.0] * count, threading.Lock()
+
+    def report(index: int, fraction: float, message: str) -> None:
+        with lock:
+            done[index] = fraction
+            progress(sum(done) / count, message)
+
+    return [partial(report, index) for index in range(count)]
 
 
 def threaded(

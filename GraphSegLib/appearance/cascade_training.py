@@ -16,7 +16,6 @@ from .locator import Locator
 from .network import DROPOUTS, draw_indices, logistic_gradient, train_network
 from .region_views import RegionView
 
-HIDDEN = (192, 96)
 SAMPLES = 800_000
 STEPS = 5000
 GROSS_ERRORS = 0.6
@@ -126,6 +125,7 @@ def train_cascade(
     lessons: Sequence[Lesson],
     layouts: Sequence[Layout],
     pieces: int,
+    hidden: Sequence[int],
     effort: float,
     rng: np.random.Generator,
     progress: Progress,
@@ -147,7 +147,7 @@ def train_cascade(
         features, targets = map(np.concatenate, zip(*examples, strict=True))
         steps, dropout = round(STEPS * effort), DROPOUTS[len(layout.spacing)]
         network = train_network(
-            features, targets[:, None], (*HIDDEN, 1), logistic_gradient, steps, rng, span(report, 0.5, 1), dropout
+            features, targets[:, None], (*hidden, 1), logistic_gradient, steps, rng, span(report, 0.5, 1), dropout
         )
         passes.append(Pass(layout, network))
     return passes

@@ -17,6 +17,8 @@ from .network import draw_indices
 from .region_views import RegionView
 
 SAMPLES = 2_000_000
+PATIENCE = 1.4
+"""It learns for this many times as long as the first pass."""
 # In log-odds, and in voxels.
 MAX_NOISE, MAX_SHIFT = 2.5, 0.6
 
@@ -71,4 +73,6 @@ def train_context(
     jobs = list(zip(views, rng.integers(2**31, size=len(views)), strict=True))
     draw = partial(_examples, locator, stand_ins, layout, shares, round(SAMPLES * effort / len(views)))
     features, targets = map(np.concatenate, zip(*threaded(draw, jobs, span(progress, 0, 0.4), "sampling"), strict=True))
-    return ContextPass(train_shared_pass(layout, features, targets, locator.heads, effort, rng, span(progress, 0.4, 1)))
+    return ContextPass(
+        train_shared_pass(layout, features, targets, locator.heads, PATIENCE * effort, rng, span(progress, 0.4, 1))
+    )

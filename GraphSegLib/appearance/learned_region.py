@@ -27,6 +27,8 @@ class BorderSettings:
 
     registration: RegistrationSettings = dataclasses.field(default_factory=RegistrationSettings)
     registration_reaches: tuple[float, ...] = (6, 2, 1)
+    repeated: bool = True
+    """Whether the second pass runs more than once."""
     front_runs: int = 8
     """How often the second pass may run again where the border still moves."""
     front_change: float = 3.0
@@ -45,6 +47,8 @@ class BorderSettings:
     """How much the third pass's prior is lowered where the smoothed mesh's log-odds are below -`veto_margin`."""
     veto_margin: float = 3.0
     veto_sigma: float = 1.5
+    fill_weight: float = 0.0
+    """How much it is raised where they exceed `veto_margin`: a tunnel stays only if the image insists."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,8 @@ class LearnedRegion:
     def _outline(self, scan: Source, location: Location) -> Estimate:
         """Follow the border, one band a run, until it rests; then average that with one more run."""
         before, after = self._run(scan, location, location.found)
+        if not self.settings.repeated:
+            return self._estimate_of(scan, self._cleaned(after), location)
         for _ in range(self.settings.front_runs):
             if (front := self._front(before, after)) is None:
                 break
@@ -145,6 +151,8 @@ class LearnedRegionEvidence:
         return [Cue(first, 2.5), Cue(first, -2), Cue(second, 1.5), Cue(second, -1.5), Cue(self.location.rivals, 2)]
 
     def finished(self, field: Image) -> Image:
+        if field.array.max() <= 0:
+            return field
         return self._model.finisher.refine(self.scan, replace(self.estimate, field=field))
 
     def fused_with(
@@ -177,6 +185,8 @@ class LearnedRegionEvidence:
         settings, limit = self._model.settings, self._model.finisher.layout.settings.max_logit
         grid, share = self.field.grid.padded(3), np.float32(self._model.graph_share)
         odds = mesh_logits(mesh, grid, settings.mesh_sigma, limit)
-        veto = settings.veto_weight * np.minimum(smooth(odds, settings.veto_sigma) + settings.veto_margin, 0)
-        prior = np.maximum((1 - share) * resample(self.field, grid) + share * odds + veto, -limit)
+        wide = smooth(odds, settings.veto_sigma)
+        veto = settings.veto_weight * np.minimum(wide + settings.veto_margin, 0)
+        fill = settings.fill_weight * np.maximum(wide - settings.veto_margin, 0)
+        prior = np.clip((1 - share) * resample(self.field, grid) + share * odds + veto + fill, -limit, limit)
         return self._model.finisher.refine(self.scan, replace(self.estimate, field=Image(prior, grid.affine)))

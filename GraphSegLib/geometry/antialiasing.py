@@ -28,8 +28,11 @@ def smooth_field(mask: Image) -> Image:
     sides = np.where(np.abs(signed) > 0.4, np.sign(signed), 0)
     for sigma in np.geomspace(widest, 0.8 * spacing.min(), ROUNDS):
         values += GAIN * smooth(sides * np.maximum(CLEARANCE - sides * values, 0), sigma / spacing)
-    if spacing.max() < 1.5 * spacing.min():
-        return filled.with_array(values)
-    # Between thick slices, linear interpolation alone would leave a crease at each.
-    grid = filled.grid.respaced(step)
-    return Image(smooth(resample(filled.with_array(values), grid), np.maximum(0.42 * spacing / step, 0.5)), grid.affine)
+    field = filled.with_array(values)
+    if spacing.max() > 1.5 * spacing.min():
+        # Between thick slices, linear interpolation alone would leave a crease at each.
+        grid = filled.grid.respaced(step)
+        field = Image(smooth(resample(field, grid), np.maximum(0.42 * spacing / step, 0.5)), grid.affine)
+    # Blurring sinks a thin structure below 0, so level 0 is put where it encloses the mask's volume.
+    share = np.clip(masks.size(inner) / field.grid.voxel_size, 1, field.array.size - 1) / field.array.size
+    return field.with_array(field.array - np.float32(np.quantile(field.array, 1 - share)))

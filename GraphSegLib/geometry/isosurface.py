@@ -70,7 +70,7 @@ def isosurface(field: Image, level: float = 0.0, closed: bool = True) -> Mesh:
 def enclosing(field: Image, volume: float, tolerance: float) -> Mesh:
     """Return the closed isosurface near level 0 that encloses `volume`, to within the share `tolerance`."""
     surface, level = isosurface(field), 0.0
-    if (error := surface.volume() - volume) and abs(error) > tolerance * volume and len(surface.cells):
+    if len(surface.cells) and volume and abs(error := surface.volume() - volume) > tolerance * volume:
         steps = surface.normals() * field.grid.spacing.min() / 2
         slope = np.mean(sample(field, surface.vertices - steps) - sample(field, surface.vertices + steps))
         rate = slope / field.grid.spacing.min() / surface.area()

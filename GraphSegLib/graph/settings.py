@@ -49,6 +49,8 @@ class RegionSettings:
     rotated_misfit: float = 3.0
     review_confidence: float = 0.45
     review_misfit: float = 1.7
+    minor_leniency: float = 4.0
+    """A locator is this many times less confident, at worst, of a region that is not the largest that it finds."""
     points_on_border: bool = True
     """Whether named points that lay on a region's border in training are put on its final border."""
 
@@ -85,8 +87,8 @@ class PinSettings:
 class ClickSettings:
     """How a point inside or outside finds its piece of tissue. Lengths are in the working voxels, unless named."""
 
-    voxel_ratio: float = 1.7
-    """The working voxel, in those of the finished border."""
+    voxels_across: tuple[float, ...] = (90, 48)
+    """How many working voxels span the region's diameter, in 2D and in 3D, if the data is that fine."""
     reach_diameters: float = 0.45
     margin: int = 7
     snap: float = 1.1
@@ -96,7 +98,8 @@ class ClickSettings:
     alike_spreads: float = 1.5
     distinct_spreads: float = 2.0
     least_speed: float = 0.02
-    core: float = 1.0
+    path: float = 1.0
+    core_share: float = 0.6
     length: float = 4.0
     length_share: float = 1.5
     """The piece likely reaches `length`, plus this share of the click's distance from the border."""

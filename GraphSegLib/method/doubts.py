@@ -24,8 +24,8 @@ class DoubtSettings:
     Its `cue_weights` add what the networks make of the two sides. Lengths are in working voxels, unless named.
     """
 
-    voxel_ratio: float = 1.7
-    """The working voxel, in those of the region's field."""
+    voxels_across: tuple[float, ...] = (90, 48)
+    """How many working voxels span the region's diameter, in 2D and in 3D, if its field is that fine."""
     grey_sigma: float = 0.6
     probes: tuple[float, ...] = (-2, -1, 0, 1, 2)
     min_spread: float = 0.025
@@ -44,9 +44,13 @@ class DoubtSettings:
     max_places: int = 5
 
 
+def _diameter(field: Image) -> float:
+    return masks.diameter(masks.size(field.with_array(field.array > 0)), field.ndim)
+
+
 def border_cues(scan: Source, field: Image, cues: Sequence[Cue], settings: DoubtSettings) -> tuple[Array, Array]:
     """Return (n, d) points all over the border that the scan shows; and their flatness and cues, (n, 1 + cues)."""
-    step = settings.voxel_ratio * field.grid.spacing[::-1]
+    step = np.maximum(field.grid.spacing[::-1], _diameter(field) / settings.voxels_across[field.ndim - 2])
     grid, voxel = field.grid.respaced(step, 3 * step.max()), step.min()
     logits = resample(field.padded(1, -np.abs(field.array).max()), grid)
     greys, border = (
@@ -82,8 +86,8 @@ def border_doubts(scan: Source, field: Image, cues: Sequence[Cue], settings: Dou
         if cues
         else ([settings.plain_weight], settings.plain_bias)
     )
-    diameter = masks.diameter(masks.size(field.with_array(field.array > 0)), field.ndim)
-    sigma = max(settings.sigma_diameters * diameter, settings.voxel_ratio * field.grid.spacing.min())
+    diameter = _diameter(field)
+    sigma = max(settings.sigma_diameters * diameter, 1.5 * field.grid.spacing.min())
     grid = field.grid.respaced(sigma / 1.5, sigma)
     cells = grid.nearest(points)
     counts, risks, flatness = (

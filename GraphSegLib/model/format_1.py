@@ -40,6 +40,7 @@ BORDER: dict[str, Any] = {
         "placing_rounds": 8,
     },
     "registration_reaches": [6, 2, 1],
+    "repeated": True,
     "front_runs": 0,
     "front_change": 3.0,
     "front_sigma": 0.8,
@@ -53,6 +54,7 @@ BORDER: dict[str, Any] = {
     "veto_weight": 0.6,
     "veto_margin": 3.0,
     "veto_sigma": 1.5,
+    "fill_weight": 0.0,
 }
 VOTES: dict[str, Any] = {
     "features": {
@@ -125,6 +127,7 @@ GRAPH: dict[str, Any] = {
         "review_confidence": 0.45,
         "review_misfit": 1.7,
         "points_on_border": False,
+        "minor_leniency": 1.0,
     },
     "pins": {
         "bump_share": 0.3,

@@ -99,7 +99,7 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         left = self.rows()[0].get("tumour_ml", 0)
-        return [f"{left:.1f} ml of tumour lies in the remnant."] * (left >= 0.05)
+        return [f"{left:.1f} ml of tumour lies in the remnant."] if left >= 0.05 else []
 
     @cached_property
     def structures(self) -> list[Structure]:

@@ -75,7 +75,7 @@ def test_from_dicom_to_the_printed_report(host, data, tmp_path):
     host.wait()
     assert remnant(planner) == pytest.approx(before, abs=1)
     handle = slicer.util.arrayFromMarkupsControlPoints(planner.handles)[0]
-    host.drag(host.red, handle, handle + [12, 0, 0])
+    host.drag(host.red, handle, np.add(handle, [12, 0, 0]))
     host.wait(lambda: host.logic.worker.job is None and planner.planRows)
     assert before + 40 < remnant(planner) < before + 200
 
@@ -92,7 +92,7 @@ def test_from_dicom_to_the_printed_report(host, data, tmp_path):
     level = host.red.node.GetSliceOffset()
     in_slice = surface[np.abs(surface[:, 2] - level) < 2]
     host.click(panel.buttons["This is outside"])
-    host.click_at(host.red, np.r_[in_slice[in_slice[:, 0].argsort()[:40], :2].mean(0) + [5, 0], level])
+    host.click_at(host.red, np.r_[np.add(in_slice[in_slice[:, 0].argsort()[:40], :2].mean(0), [5, 0]), level])
     host.wait(lambda: host.logic.worker.job is None and result.get("pinHistory")[-1] and planner.planRows)
     host.click(panel.buttons["This is outside"])
     assert result.measurements[0]["volume_ml"] < total

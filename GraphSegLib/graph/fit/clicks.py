@@ -5,6 +5,7 @@ The piece is proposed generously, as the like tissue around the point, and the r
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
@@ -30,29 +31,40 @@ Index = tuple[np.intp, ...]
 class Surroundings:
     """The working `grid` around a click, with the region's log-odds `before` it, and the voxels on the `wrong` side.
 
-    `contrast` is each voxel's grey value less the region's, in the region's own spreads.
+    The region has the median grey value `usual`, and the interquartile range `spread`.
     """
 
     grid: Grid
     before: Array
     wrong: Array
-    contrast: Array
+    scan: Source
+    usual: float
+    spread: float
     sign: int
     settings: ClickSettings
 
     @classmethod
     def of(cls, scan: Source, field: Image, click: Pin, diameter: float, fit: FitSettings) -> "Surroundings":
         settings, (low, high), sign = fit.clicks, scan.grid.bounds, 1 if click.kind == "inside" else -1
-        step = settings.voxel_ratio * field.grid.spacing[::-1]
+        step = np.maximum(field.grid.spacing[::-1], diameter / settings.voxels_across[field.ndim - 2])
         reach = settings.reach_diameters * diameter + settings.margin * step.min()
         grid = Grid.covering(np.maximum(click.position - reach, low), np.minimum(click.position + reach, high), step)
         whole = field.grid.respaced(step)
         lower, usual, upper = np.percentile(
             scan.render(whole)[(odds := resample(field, whole)) >= min(odds.max(), 0)], [25, 50, 75]
         ).tolist()
-        contrast = (smooth(scan.render(grid), settings.grey_sigma) - usual) / max(upper - lower, settings.min_spread)
         before = resample(field.padded(1, -fit.region.max_logit), grid)
-        return cls(grid, before, sign * before <= 0, contrast, sign, settings)
+        return cls(
+            grid, before, sign * before <= 0, scan, usual, max(upper - lower, settings.min_spread), sign, settings
+        )
+
+    def contrast_on(self, grid: Grid) -> Array:
+        """Return each voxel's grey value less the region's, in the region's own spreads."""
+        return (smooth(self.scan.render(grid), self.settings.grey_sigma) - self.usual) / self.spread
+
+    @cached_property
+    def contrast(self) -> Array:
+        return self.contrast_on(self.grid)
 
     def distances(self, point: Array) -> Array:
         """Return how many voxels away from a point each voxel is."""
@@ -84,57 +96,78 @@ def _piece_at(mask: Array, voxel: Index) -> Array:
     return (pieces == pieces[voxel]) & mask
 
 
-def _proposal(around: Surroundings, voxel: Index) -> tuple[Array, Array, Array]:
-    """Return three masks, each within the next: what certainly goes with a voxel, what likely does, and what may."""
-    settings, wrong, grey = around.settings, around.wrong, float(around.contrast[voxel])
-    times = around.travel(voxel, grey, longest := max(wrong.shape))
-    goal = np.unravel_index(np.where(wrong, np.inf, times).argmin(), times.shape)
-    nearest = min(float(times[goal]), longest / 2)
-    length = settings.length + settings.length_share * nearest
-    likely, certain = wrong & (times < length), times <= min(settings.core, nearest)
-    if times[goal] < longest:
-        # The way to the other side, so that what is added hangs on the region, and what is removed leaves no cavity.
-        certain |= times + around.travel(goal, grey, nearest + settings.core) < nearest + settings.core
-    if abs(grey) > settings.distinct_spreads:
-        # Tissue unlike the region's, such as a gallbladder or a tumour, ends at an edge of its own, if it ends nearby.
-        alike = ndimage.binary_opening(wrong & (np.abs(around.contrast - grey) < abs(grey) / 2))
-        own = _piece_at(alike | certain & wrong, voxel)
-        if around.sign < 0 or times[own].max(initial=0) < settings.overshoot * length:
-            certain |= own
-    certain &= wrong
-    certain[voxel] = True
-    return certain, likely | certain, wrong & (times < settings.overshoot * length) | certain
+@dataclass(frozen=True)
+class Piece:
+    """What goes with a clicked `voxel` for `certain`, what is `likely` to, and what is `possible`: ever more.
+
+    If its tissue is unlike the region's and has an edge of its own, `grey` is its contrast.
+    """
+
+    voxel: Index
+    certain: Array
+    likely: Array
+    possible: Array
+    grey: float | None
+
+    @classmethod
+    def at(cls, around: Surroundings, click: Pin, earlier: Sequence[Pin]) -> "Piece":
+        settings, voxel, free = around.settings, around.meant(click), around.wrong.copy()
+        for other in earlier:
+            # What lies nearer to a pin, or to an opposite click, was settled by that.
+            free &= other.kind == click.kind or around.distances(click.position) <= around.distances(other.position)
+        free[voxel], grey = True, float(around.contrast[voxel])
+        times = around.travel(voxel, grey, longest := max(free.shape))
+        goal = np.unravel_index(np.where(around.wrong, np.inf, times).argmin(), times.shape)
+        nearest = min(float(times[goal]), longest / 2)
+        length, distinct = settings.length + settings.length_share * nearest, False
+        certain = times <= max(min(1, nearest), settings.core_share * nearest)
+        if times[goal] < longest:
+            # The way to the other side: what is added must hang on the region, and what is removed leave no cavity.
+            certain |= times + around.travel(goal, grey, nearest + settings.path) < nearest + settings.path
+        if abs(grey) > settings.distinct_spreads:
+            # Unlike tissue, such as a gallbladder or a tumour, goes as a whole, if it ends nearby.
+            own = _piece_at(
+                ndimage.binary_opening(free & (_likeness(around.contrast, grey) > 0)) | certain & free, voxel
+            )
+            if distinct := bool(around.sign < 0 or times[own].max() < settings.overshoot * length):
+                certain |= own
+        likely, possible = (free & ((times < each * length) | certain) for each in (1, settings.overshoot))
+        return cls(voxel, certain & free, likely, possible, grey if distinct else None)
 
 
-def _changed(
-    evidence: RegionEvidence, around: Surroundings, click: Pin, earlier: Sequence[Pin]
-) -> tuple[Image, Image, Array]:
-    """Return, on a window, the new log-odds, how much each voxel takes them, and which voxels certainly change."""
-    settings, sign, voxel = around.settings, around.sign, around.meant(click)
-    certain, likely, possible = _proposal(around, voxel)
-    for other in earlier:
-        if other.kind != click.kind:
-            # What lies nearer to a pin or to an opposite click was settled by that.
-            ours = around.distances(click.position) <= around.distances(other.position)
-            ours[voxel] = True
-            certain, likely, possible = certain & ours, likely & ours, possible & ours
-    box = masks.bounding_box(likely, settings.margin)
-    window, certain, claimed = (
-        Image(around.before, around.grid.affine).crop(box),
-        certain[box],
-        np.float32(settings.initial_logit),
-    )
+def _likeness(contrast: Array, grey: float) -> Array:
+    """Return 1 for the contrast `grey`, and 0 where it is as far from that as halfway to the region's."""
+    return 1 - 2 * np.abs(contrast / grey - 1)
+
+
+def _trimmed(evidence: RegionEvidence, around: Surroundings, piece: Piece) -> tuple[Image, Image]:
+    """Return, on a window, the log-odds once the appearance has had its say, and how much each voxel takes them."""
+    settings, sign, box = around.settings, around.sign, masks.bounding_box(piece.likely, around.settings.margin)
+    window, claimed = Image(around.before, around.grid.affine).crop(box), np.float32(sign * settings.initial_logit)
+    certain, likely = piece.certain[box], piece.likely[box]
 
     def impose(field: Image) -> Image:
-        return field.with_array(np.where(certain, sign * claimed, field.array))
+        return field.with_array(np.where(certain, claimed, field.array))
 
-    guess = window.with_array(np.where(likely[box], sign * claimed, window.array))
-    after = evidence.reconsidered(guess, sign * smooth(likely[box], 1), impose, settings.runs)
-    solid = smooth((sign * after.array > 0) & possible[box], settings.solid_sigma) > settings.solid_level
-    changed = _piece_at(solid | certain, tuple(np.subtract(voxel, [side.start for side in box])))
+    guess = window.with_array(np.where(likely, claimed, window.array))
+    after = evidence.reconsidered(guess, sign * smooth(likely, 1), impose, settings.runs)
+    solid = smooth((sign * after.array > 0) & piece.possible[box], settings.solid_sigma) > settings.solid_level
+    changed = _piece_at(solid | certain, tuple(np.subtract(piece.voxel, [side.start for side in box])))
     share = np.clip(settings.rim_gain * smooth(changed, 1), 0, 1)
-    blended = window.with_array(window.array + share * sign * np.maximum(sign * (after.array - window.array), 0))
-    return blended, window.with_array(share), certain
+    blended = window.array + share * sign * np.maximum(sign * (after.array - window.array), 0)
+    box = masks.bounding_box(share > 0.01, 3)
+    return window.with_array(blended).crop(box), window.with_array(share).crop(box)
+
+
+def _certainty(around: Surroundings, piece: Piece, click: Pin, grid: Grid) -> Array:
+    """Return values on a fine grid that exceed 0, up to 1, where voxels change sides whatever the appearance says."""
+    certain = Image(piece.certain, around.grid.affine).crop(masks.bounding_box(piece.certain, 3))
+    values = 2 * resample(certain.with_array(smooth(certain.array, 0.5)), grid) - 1
+    if piece.grey is not None:
+        near = 2 * resample(certain.with_array(ndimage.maximum_filter(certain.array, 3)), grid) - 1
+        values = np.maximum(values, np.minimum(near, _likeness(around.contrast_on(grid), piece.grey)))
+    point = 1 - sum(offset**2 for offset in grid.offsets(click.position)) / grid.spacing.max() ** 2
+    return np.maximum(values, point / 2)
 
 
 def _following(mesh: Mesh, field: Image, share: Image, settings: ClickSettings) -> Mesh:
@@ -152,19 +185,12 @@ def add_click(
     if sign * sample(border.field.padded(1, -limit), click.position[None])[0] > 0:
         return border
     diameter = masks.diameter(model.region.sizes[1], len(click.position))
-    blended, share, certain = _changed(
-        evidence, Surroundings.of(evidence.scan, border.field, click, diameter, fit), click, earlier
-    )
-    box = masks.bounding_box(share.array > 0.01, 3)
-    field = widened(border.field, share.grid.window(box).bounds, -limit)
-    part = field.crop(field.grid.box_around(share.grid.window(box).bounds))
-    wanted = sign * resample(evidence.finished(blended.crop(box)).padded(1, -limit), part.grid)
-    wanted = np.maximum(wanted, resample(share.with_array(limit * (2 * smooth(certain, 0.5) - 1)), part.grid))
-    # The very point, too, must change sides.
-    wanted = np.maximum(
-        wanted,
-        limit / 2 * (1 - sum(offset**2 for offset in part.grid.offsets(click.position)) / part.grid.spacing.max() ** 2),
-    )
+    around = Surroundings.of(evidence.scan, border.field, click, diameter, fit)
+    blended, share = _trimmed(evidence, around, piece := Piece.at(around, click, earlier))
+    field = widened(border.field, share.grid.bounds, -limit)
+    part = field.crop(field.grid.box_around(share.grid.bounds))
+    finished = sign * resample(evidence.finished(blended).padded(1, -limit), part.grid)
+    wanted = np.maximum(finished, limit * _certainty(around, piece, click, part.grid))
     part.array[:] += resample(share, part.grid) * sign * np.maximum(wanted - sign * part.array, 0)
     if field.array.max() <= 0:
         raise NotFoundError

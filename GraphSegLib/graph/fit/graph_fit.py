@@ -103,10 +103,14 @@ class GraphFit:
 
         def seeded(graph: RegionModel, seed: tuple[float, ...]) -> RegionFit:
             examine = partial(examination.evidence, graph, seed=transform(self._scaling, np.array(seed)))
-            return RegionFit(graph, replace(self._input(graph, examination, points), examine=examine), first.pose)
+            return RegionFit(graph, replace(self._input(graph, examination, points), examine=examine), first.pose, True)
 
         def outlined(graph: RegionModel) -> RegionFit | None:
-            fit = first if graph is largest else RegionFit(graph, self._input(graph, examination, points), first.pose)
+            fit = (
+                first
+                if graph is largest
+                else RegionFit(graph, self._input(graph, examination, points), first.pose, True)
+            )
             try:
                 fit.border()
             except NotFoundError:

@@ -23,13 +23,16 @@ from .pins import add_pin, through
 
 
 class RegionFit(LandmarkFit):
-    """It remembers the border after each pin, so that adding, moving or undoing the last one is quick."""
+    """It remembers the border after each pin, so that adding, moving or undoing the last one is quick.
+
+    A `minor` region shares its locator with a larger one.
+    """
 
     evidence: RegionEvidence
 
-    def __init__(self, model: RegionModel, given: FitInput, pose: Array) -> None:
+    def __init__(self, model: RegionModel, given: FitInput, pose: Array, minor: bool = False) -> None:
         super().__init__(model, given, pose)
-        self.model = model
+        self.model, self._leniency = model, given.settings.region.minor_leniency if minor else 1.0
         self._borders: list[Border] = []
         self._pins: list[Pin] = []
         self._first_doubts: list[Doubt] | None = None
@@ -41,7 +44,7 @@ class RegionFit(LandmarkFit):
         border = Border(mesh, field, Anchors(), measure_misfit(found, mesh, field, settings.usual_misfit))
         plausibility = evidence.confidence * min(border.size / self.model.region.sizes[0], settings.max_counted_size)
         needed = settings.implausible * min(border.misfit, settings.max_counted_misfit)
-        if plausibility < needed and evidence.confidence < settings.upright_confidence:
+        if plausibility * self._leniency < needed and evidence.confidence < settings.upright_confidence:
             raise NotFoundError
         return border
 

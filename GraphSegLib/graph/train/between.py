@@ -10,6 +10,7 @@ from ...appearance.region_views import LabelledScan
 from ...errors import GraphSegError
 from ...geometry.image import Array, transform
 from ..anatomy import Anatomy, learn_anatomy
+from ..hierarchy import centre_name
 from .graphs import NamedEdges
 
 
@@ -17,7 +18,7 @@ from .graphs import NamedEdges
 class Between:
     """The model's `landmarks` that are no region's, with their (n, d) positions by case, and which are `named`.
 
-    `edges` are the user's between a region and anything else, with regions by name; none if they are to be learned.
+    `edges` are the user's between a region and anything else, a region being its centre; if none, all are learned.
     """
 
     landmarks: Sequence[str] = ()
@@ -31,7 +32,7 @@ def edges_between(graph: NamedEdges, regions: Collection[str], landmarks: Collec
 
     def node(name: str) -> str:
         owners = (each for each in (name, name.rpartition("-")[0], name.removesuffix(" centre")) if each in regions)
-        return name if name in landmarks else next(owners, name)
+        return name if name in landmarks else centre_name(next(owners, name))
 
     joined = ((node(a), node(b)) for a, b in graph)
     return list(dict.fromkeys((a, b) for a, b in joined if a != b and not {a, b} <= {*landmarks}))
@@ -40,7 +41,7 @@ def edges_between(graph: NamedEdges, regions: Collection[str], landmarks: Collec
 def check_joinable(edges: NamedEdges, groups: Sequence[Collection[str]], landmarks: Collection[str]) -> None:
     """Refuse an edge that no graph could hold. `groups` has the names of the regions that share a locator."""
     for a, b in edges:
-        if not any({a, b} <= {*group, *landmarks} for group in groups):
+        if not any({a, b} <= {*map(centre_name, group), *landmarks} for group in groups):
             raise GraphSegError(
                 f"The graph joins {a!r} to {b!r}. Edges between structures need the learned appearance, "
                 "no hierarchy, and regions that lie in one pose."
@@ -51,10 +52,11 @@ def train_anatomy(
     cases: Mapping[str, LabelledScan], poses: Array, outputs: Mapping[int, str], pieces: Sequence[int], between: Between
 ) -> Anatomy | None:
     """Learn from the `cases` by name, which lie in `poses`. `outputs` names the locator's labels; neighbours, ""."""
-    own = [edge for edge in between.edges if {*edge} <= {*outputs.values(), *between.landmarks}]
+    centres = list(map(centre_name, outputs.values()))
+    own = [edge for edge in between.edges if {*edge} <= {*centres, *between.landmarks}]
     wanted = {name for edge in own for name in edge} if between.edges else between.named
     points = [k for k, name in enumerate(between.landmarks) if name in wanted]
-    names = [*outputs.values(), *(between.landmarks[k] for k in points)]
+    names = [*centres, *(between.landmarks[k] for k in points)]
     positions = np.full((len(cases), len(names), poses.shape[1] - 1), np.nan)
     for row, pose, (name, case) in zip(positions, poses, cases.items(), strict=True):
         for node, label in enumerate(outputs):

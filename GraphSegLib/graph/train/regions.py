@@ -6,10 +6,11 @@ from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...appearance.augmentation import Variation
 from ...appearance.cascade import Layout
-from ...appearance.cascade_training import first_lessons, train_cascade
+from ...appearance.cascade_training import Lesson, first_lessons, train_cascade
 from ...appearance.context_training import train_context
 from ...appearance.intensity import GreyScale, Pyramid
 from ...appearance.layouts import context_layout, plan_layouts
@@ -29,7 +30,7 @@ from ...geometry.pose import align, radius
 from ...method.examples import Example
 from ...method.interface import Region
 from ...method.settings import Settings
-from ...progress import Progress, share, span, threaded
+from ...progress import Progress, in_parallel, span, threaded
 from ...shape.edges import learn_shape
 from ..model import Group, Level, RegionModel
 from .between import Between, train_anatomy
@@ -53,6 +54,11 @@ CONTEXT_DIAMETER = 0.4
 # That pass is slow to run, so it, and the passes that learn from its output, make do with these shares of the views.
 CONTEXT_VIEWS, VIEWS_AFTER_CONTEXT = 0.8, 0.5
 BENT_SHARE = 0.7
+# The layers of a region's own passes, by whether it is minor; and a minor one's finest spacing, as a share of the
+# largest region's, unless it has less than TINY_SHARE of that one's size.
+HIDDEN, MINOR_SPACING, TINY_SHARE = {False: (192, 96), True: (128, 64)}, 0.85, 0.03
+# A region whose volume over its area is under so many of its second pass's voxels is too thin for its mesh to correct.
+THIN_VOXELS = 2.4
 
 Overlaps = Sequence[set[int]]
 """The pairs of labels that share voxels."""
@@ -145,9 +151,11 @@ def _grey_scale(examples: Sequence[Example], labels: Sequence[int], calibrated: 
     return choose_grey(examples, list(map(probes, examples)), calibrated)
 
 
-def _layouts(region: MatchedRegion, calibrated: bool, rivals: bool = False) -> list[Layout]:
+def _layouts(region: MatchedRegion, calibrated: bool, rivals: bool = False, finest: ArrayLike = 0) -> list[Layout]:
     scan_size = float(np.median([np.prod(each.grid.shape) * each.grid.voxel_size for each in region.examples]))
-    return plan_layouts(region.region.sizes[1], scan_size, finest_spacing(region.examples), calibrated, rivals)
+    return plan_layouts(
+        region.region.sizes[1], scan_size, np.maximum(finest_spacing(region.examples), finest), calibrated, rivals
+    )
 
 
 def train_with_profiles(region: MatchedRegion, settings: Settings, progress: Progress) -> RegionModel:
@@ -211,6 +219,33 @@ def _train_locator(
     return replace(locator, context=context), stand_ins
 
 
+def _train_border(
+    region: MatchedRegion,
+    lessons: Sequence[Lesson],
+    layouts: Sequence[Layout],
+    minor: bool,
+    effort: float,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> LearnedRegion:
+    """Train a region's own two passes. A `minor` region has been roughly outlined by auto-context already."""
+    (cells, pieces), ndim = (region.matched.cells, region.matched.pieces), len(layouts[0].spacing)
+    outliner, finisher = train_cascade(lessons, layouts, pieces, HIDDEN[minor], effort, rng, progress)
+    # It has little left to follow, and following leaks.
+    settings, graph_share = replace(BORDER[ndim], repeated=not minor), GRAPH_SHARE[ndim]
+    mean = Mesh(align(region.posed, "similarity")[0].mean(0), cells)
+    if ndim == 3 and mean.volume() / mean.area() < THIN_VOXELS * layouts[0].spacing.min():
+        settings, graph_share = replace(settings, veto_weight=0.0), 0.0
+    return LearnedRegion(outliner, finisher, cells, pieces, graph_share, settings)
+
+
+def _heads(regions: Sequence[MatchedRegion], labels: Sequence[int], overlaps: Overlaps) -> list[Head]:
+    def rivals(label: int) -> tuple[int, ...]:
+        return tuple(k for k, other in enumerate(labels) if other != label and {label, other} not in overlaps)
+
+    return [Head(each.region.label, each.matched.pieces, rivals(each.region.label), 1.0) for each in regions]
+
+
 def train_together(
     regions: Sequence[MatchedRegion],
     neighbours: Sequence[int],
@@ -219,47 +254,60 @@ def train_together(
     settings: Settings,
     progress: Progress,
 ) -> tuple[Group, list[RegionModel]]:
-    """Train regions that lie in one pose. Their locator also learns the labels `neighbours`, to tell them apart."""
-    own, calibrated = [each.region.label for each in regions], bool(settings.calibrated)
-    labels, largest = [*own, *neighbours], max(regions, key=lambda each: each.region.sizes[1])
-    heads = []
-    for label, each in zip(own, regions, strict=True):
-        apart = [k for k, other in enumerate(labels) if other != label and {label, other} not in overlaps]
-        heads.append(Head(label, each.matched.pieces, tuple(apart), 1.0))
-    layouts = [_layouts(each, calibrated, bool(head.rivals)) for each, head in zip(regions, heads, strict=True)]
-    coarse, spacing = _layouts(largest, calibrated)[0], np.min([each[-1].spacing for each in layouts], axis=0)
-
-    examples = examples_of(regions)
-    grey, ndim = _grey_scale(examples, own, calibrated), len(spacing)
+    """Train regions, the largest first, that lie in one pose. Their locator also learns the labels `neighbours`."""
+    own, calibrated, largest = [each.region.label for each in regions], bool(settings.calibrated), regions[0]
+    labels, ndim = [*own, *neighbours], largest.posed.shape[2]
+    heads, shares = (
+        _heads(regions, labels, overlaps),
+        [each.region.sizes[1] / largest.region.sizes[1] for each in regions],
+    )
+    (coarse, middle, fine), in_context = _layouts(largest, calibrated), shares[-1] ** (1 / ndim) < CONTEXT_DIAMETER
+    layouts = [
+        _layouts(
+            each, calibrated, bool(head.rivals), MINOR_SPACING * fine.spacing * (in_context and share > TINY_SHARE)
+        )[1:]
+        for each, head, share in zip(regions, heads, shares, strict=True)
+    ]
+    examples, spacing = examples_of(regions), np.min([each[-1].spacing for each in layouts], axis=0)
+    grey, rng = _grey_scale(examples, own, calibrated), np.random.default_rng(settings.seed)
     poses = largest.alignment.poses if len(regions) == 1 else np.array([np.eye(ndim + 1)] * len(examples))
     scans = load_scans(examples, grey, spacing, poses, span(progress, 0, 0.03))
-    margin = 3 * coarse.spacing.max()
-    cases = [_labelled(*each, labels, spacing, margin) for each in zip(examples, scans, poses, strict=True)]
-    rng = np.random.default_rng(settings.seed)
+    cases = list(
+        threaded(
+            lambda k: _labelled(examples[k], scans[k], poses[k], labels, spacing, 3 * coarse.spacing.max()),
+            range(len(scans)),
+        )
+    )
+
     variations = {label: measure_variation(cases, label, grey, settings.unenhanced is not False) for label in labels}
     variations |= {label: replace(variations[label], lesion_contrast=0.0) for label in neighbours}
-    views, count, shared = partial(_views, cases, variations, own, rng), VIEWS[ndim] * settings.effort, [coarse]
-    if (min(each.region.sizes[1] for each in regions) / largest.region.sizes[1]) ** (1 / ndim) < CONTEXT_DIAMETER:
-        shared.append(context_layout(_layouts(largest, calibrated)[1].spacing, calibrated))
-    report = span(progress, 0.03, split := 0.45, "pass 1: ")
+    views, count = partial(_views, cases, variations, own, rng), VIEWS[ndim] * settings.effort
+    shared, report = (
+        [coarse, *[context_layout(middle.spacing, calibrated)] * in_context],
+        span(progress, 0.03, 0.45, "pass 1: "),
+    )
     locator, stand_ins = _train_locator(views, heads, neighbours, shared, settings.effort, rng, span(report, 0, 0.8))
     # Bending is slow to draw, and the later passes see too little at once to gain from it.
-    shown = views(count * (VIEWS_AFTER_CONTEXT if locator.context else 1), 0)
+    shown = views(count * (VIEWS_AFTER_CONTEXT if in_context else 1), 0)
     found = threaded(
         lambda view: first_lessons(stand_ins(locator, view), view), shown, span(report, 0.8, 1), "estimating"
     )
-    lessons, models = [lesson for each in found for lesson in each], []
-    for number, (each, (_, *finer)) in enumerate(zip(regions, layouts, strict=True)):
-        scale = max((each.region.sizes[1] / largest.region.sizes[1]) ** EFFORT_POWER, MIN_EFFORT)
+    lessons, seeds = [lesson for each in found for lesson in each], rng.integers(2**31, size=len(regions))
+    reports = in_parallel(span(progress, 0.45, 1), len(regions))
+
+    def train(number: int) -> RegionModel:
+        each, scale = regions[number], max(shares[number] ** EFFORT_POWER, MIN_EFFORT)
         if not (chosen := [lesson for lesson in lessons if lesson.label == each.region.label]):
             raise GraphSegError(f"No training view shows the {each.region.name}; raise the effort.")
         chosen = list(islice(cycle(chosen), max(round(scale * count), len(cases))))
-        report = share(span(progress, split, 1), number, len(regions), f"{each.region.name}: ")
-        outliner, finisher = train_cascade(chosen, finer, each.matched.pieces, scale * settings.effort, rng, report)
-        cells, pieces = each.matched.cells, each.matched.pieces
-        appearance = LearnedRegion(outliner, finisher, cells, pieces, GRAPH_SHARE[ndim], BORDER[ndim])
-        step, reach = (voxels * float(finer[0].spacing.min()) for voxels in SEARCH[ndim])
-        models.append(each.model(scans, grey, spacing, appearance, [Level(step, reach, 0, 60, 1.0)], settings.variants))
+        report, minor = span(reports[number], 0, 1, f"{each.region.name}: "), in_context and number > 0
+        border = _train_border(
+            each, chosen, layouts[number], minor, scale * settings.effort, np.random.default_rng(seeds[number]), report
+        )
+        step, reach = (voxels * float(layouts[number][0].spacing.min()) for voxels in SEARCH[ndim])
+        return each.model(scans, grey, spacing, border, [Level(step, reach, 0, 60, 1.0)], settings.variants)
+
+    models = list(threaded(train, range(len(regions))))
     names = {each.region.label: each.region.name for each in regions} | dict.fromkeys(neighbours, "")
     by_name, counts = dict(zip((each.name for each in examples), cases, strict=True)), [head.pieces for head in heads]
     anatomy = train_anatomy(by_name, poses, names, counts + [1] * len(neighbours), between)

@@ -12,6 +12,7 @@ from pydicom.uid import generate_uid
 from ... import __version__
 from ...errors import GraphSegError
 from ...geometry.image import Array
+from ...geometry.mesh import unit
 from ...geometry.scan import Scan
 from ..files import whole_file
 from .frames import damage_in, read_dataset
@@ -103,12 +104,16 @@ def write_seg(
         pixels = numbers[real[..., 0]]
     else:
         pixels = np.stack([real[..., layer] == value for layer, value, *_ in described], -1)
+    # Readers space the planes by this thickness, and a CT's slices are often thicker than their step.
+    normal = unit(np.cross(*scan.grid.affine[:3, 1:3].T))
+    spacing = np.round([abs(normal @ scan.grid.affine[:3, 0]), *scan.grid.spacing[1:]], 8).tolist()
     try:
         seg = hd.seg.Segmentation(
             sources,
             pixels,
             "BINARY",
             [_description(k, name, color, codes, edited) for k, (_, _, name, color, codes) in enumerate(described, 1)],
+            pixel_measures=hd.PixelMeasuresSequence(spacing[1:], spacing[0], spacing[0]),
             series_instance_uid=hd.UID(),
             series_number=900,
             sop_instance_uid=hd.UID(),

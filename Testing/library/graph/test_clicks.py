@@ -46,7 +46,7 @@ def test_one_click_adds_a_whole_neighbour_and_pins_combine_with_it(volume_model,
     found = masks.painted([segment.mask], PHANTOM.image.grid)
     assert dice(found, ORGAN | neighbour) > 0.93
     assert found[neighbour].mean() > 0.85
-    assert found.flat[PHANTOM.image.grid.nearest(pin + [4, 0, 0])]
+    assert found.flat[PHANTOM.image.grid.nearest(np.add(pin, [4, 0, 0]))]
     assert report["corrections"] == ["1 inside point", "1 border pin"]
 
 
