@@ -27,6 +27,10 @@ _HOMES = {
     "plan_resection": "results.resection",
     "train": "api.training",
     "train_subdivision": "api.training",
+    "add_scans": "api.annotating",
+    "preannotate": "api.annotating",
+    "Case": "dataset.in_memory",
+    "export_cohort": "api.cohort",
     "evaluate": "api.scoring",
     "compare": "api.scoring",
     "crossval": "api.validation",
@@ -36,7 +40,10 @@ _HOMES = {
 __all__ = ["GraphSegError", *_HOMES]
 
 if TYPE_CHECKING:
+    from .api.annotating import add_scans as add_scans
+    from .api.annotating import preannotate as preannotate
     from .api.batch import segment_batch as segment_batch
+    from .api.cohort import export_cohort as export_cohort
     from .api.demonstration import demo as demo
     from .api.pairs import segment_follow_up as segment_follow_up
     from .api.pairs import segment_pair as segment_pair
@@ -49,6 +56,7 @@ if TYPE_CHECKING:
     from .api.training import train_subdivision as train_subdivision
     from .api.validation import crossval as crossval
     from .api.validation import learning_curve as learning_curve
+    from .dataset.in_memory import Case as Case
     from .model.model import Model as Model
     from .model.model import load_model as load_model
     from .results.resection import plan_resection as plan_resection

@@ -18,3 +18,7 @@ class UsageError(GraphSegError):
 
 class WriteError(GraphSegError):
     """A file could not be written, or would replace one that must stay. The fault is not the input's."""
+
+
+class ExistsError(WriteError):
+    """Writing would replace earlier output, which the user may allow."""

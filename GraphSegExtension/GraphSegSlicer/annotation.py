@@ -12,8 +12,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.frontend.files import ACCEPTED, DRAFT, PathLike, Segment, Workspace
-from GraphSegLib.frontend.findings import Findings
+from GraphSegLib.frontend.annotating import ACCEPTED, DRAFT, Workspace, by_doubt
+from GraphSegLib.frontend.files import PathLike, Segment, write_table
 from GraphSegLib.frontend.geometry import Array, Scan, between_anchors, graph
 
 from .scene import markups, segments, views
@@ -21,7 +21,7 @@ from .scene.case import ROLES, CaseNodes
 from .scene.focus import focusOnShown
 from .scene.nodes import Node, Observers, Record
 from .scene.volumes import describeVolume
-from .signals import Events
+from .signals import Events, Signal
 from .worker.process import Later
 
 KIND = "annotation"
@@ -40,15 +40,22 @@ class Annotator:
 
     def __init__(self, scene: Any, folder: PathLike, later: Later, events: Events) -> None:
         self.workspace, self._later, self._events = Workspace(folder), later, events
-        resumed = self.savedFolder(scene) == self.workspace.root
+        resumed = self.savedFolder(scene) == self.workspace.source
         self._record = Record(next(iter(Record.findNodes(scene, KIND)), None) or Record.createNode(scene, KIND))
         self.case: CaseNodes | None = None
         self.joiner = markups.Joiner(lambda *ends: events.attempt(partial(self.toggleEdge, *ends)), events.changed.emit)
         self._observers, self._unsaved, self._quiet = Observers(), set[str](), False
-        cases = list(self.workspace.cases())
-        self._record.set("folder", str(self.workspace.root))
+        self.sources: dict[str, str] = {}
+        """Where the cases that were added since the dataset was opened came from. The dataset does not keep that."""
+        self.selected: str | None = None
+        """The landmark that the next click places; with None, that adds a new one."""
+        self.opened = Signal[[]]()
+        cases = list(by_doubt(self.workspace))
+        self._record.set("folder", str(self.workspace.source))
         if cases:
             self.openCase(self._record.get("case") if resumed and self._record.get("case") in cases else cases[0])
+
+    record = property(lambda self: self._record)
 
     @staticmethod
     def savedFolder(scene: Any) -> Path | None:
@@ -72,14 +79,45 @@ class Annotator:
             raise GraphSegError("The dataset has no case yet; add a volume first.")
         return self.case
 
-    def addVolume(self, volume: Node, name: str | None = None) -> str:
-        """Add a volume's voxels, without any patient tag, as a new case, and open it."""
+    def addVolume(self, volume: Node, name: str | None = None, again: bool = True) -> str:
+        """Add a volume's voxels, without any patient tag, as a new case, and open it.
+
+        Unless `again`, a scan that the dataset has already is refused.
+        """
         described = describeVolume(volume)
         scan = described.scan()
         if described.upright is not None and not np.array_equal(described.upright, np.eye(2)):
             scan = Scan.of("", scan.image)
-        self.openCase(name := self.workspace.add_case(scan.in_space(scan.image), name))
+        self.openCase(name := self.workspace.add_case(scan.in_space(scan.image), name, again))
+        self.sources[name] = (volume.GetStorageNode() and volume.GetStorageNode().GetFileName()) or volume.GetName()
         return name
+
+    def renameCase(self, new: str) -> None:
+        self.save()
+        self.workspace.rename_case(old := self._open.name, new)
+        self.workspace.forget_changes()
+        self.sources = {new if case == old else case: source for case, source in self.sources.items()}
+        self.openCase(new)
+
+    def removeCase(self) -> None:
+        """Take the open case out of the dataset; its files stay in the dataset's folder .replaced."""
+        self.save()
+        self.workspace.remove_case(self._open.name)
+        self.workspace.forget_changes()
+        self.sources.pop(self._open.name, None)
+        self._observers.clear()
+        self.case = None
+        self.openCase(cases[0]) if (cases := list(by_doubt(self.workspace))) else self._record.drop(*ROLES)
+
+    def exportKey(self, path: PathLike) -> None:
+        """Write the table from case to source. It may name patients, so it does not belong in the dataset."""
+        if Path(path).resolve().is_relative_to(self.workspace.root.resolve()):
+            raise GraphSegError("The key may name patients; save it outside the dataset's folder.")
+        if not self.sources:
+            raise GraphSegError("The dataset keeps no sources. Add the same folder of scans again to match them up.")
+        write_table(
+            Path(path), [{"case": case, "source": self.sources.get(case, "")} for case in self.workspace.cases()]
+        )
 
     def openCase(self, name: str) -> None:
         self.save()
@@ -94,16 +132,28 @@ class Annotator:
         markups.setCurves(self._record, drawing.curves, editable=True)
         self._reload()
         self._watch()
+        self.select(self.nextPoint(), jump=False)
+        self.opened.emit()
         focusOnShown(self._record.scene)
+
+    def reloadCase(self) -> None:
+        """Show the open case's annotation as the folder has it, leaving the views as they are."""
+        with self._unwatched():
+            self._open.setSegments(self.workspace.segments(self._open.name, self._open.scan))
+        self._reload()
+        self._watch()
+        self.select(self.nextPoint(), jump=False)
 
     def show(self) -> None:
         """Bring the open case into the views."""
         views.showVolume(self._open.volume)
 
     def step(self, offset: int) -> None:
-        """Open the next case, or with -1 the previous one."""
-        cases = list(self.workspace.cases())
-        self.openCase(cases[(cases.index(self._open.name) + offset) % len(cases)])
+        """Open the next case, or with -1 the previous one. Among proposals, the more doubtful comes first."""
+        cases, name = list(doubts := by_doubt(self.workspace)), self._open.name
+        # A case that has just been accepted has left its place among the proposals.
+        done = offset > 0 and doubts[name] is None and doubts[cases[0]] is not None
+        self.openCase(cases[0 if done else (cases.index(name) + offset) % len(cases)])
 
     def _watch(self) -> None:
         case, observers = self._open, self._observers
@@ -116,10 +166,37 @@ class Annotator:
                 "ModifiedEvent",
             ):
                 observers.add(node, event, partial(self._touched, "points"))
+        observers.add(case.points, case.points.PointPositionDefinedEvent, self._onPlaced)
         self.joiner.watch(case.points, observers)
         for event in segments.CHANGE_EVENTS:
             observers.add(case.segmentation, event, partial(self._touched, "labels"))
         self._savedLabels = self._labelContent(segments.readSegments(case.segmentation))
+
+    def select(self, name: str | None, jump: bool = True) -> None:
+        """Choose the landmark that the next click places; if it is placed already, move the slices to it."""
+        self.selected, case = name, self._open
+        if name in case.names():
+            case.points.SetControlPointPlacementStartIndex(case.names().index(name))
+            if jump and (at := case.placed().get(name or "")) is not None:
+                views.jumpSlices(self._record.scene, at)
+
+    def _onPlaced(self) -> None:
+        if not self._quiet and markups.isPlacing(self._open.points):
+            self._later(0, partial(self._events.attempt, partial(self._redirect, self._open)))
+
+    def _redirect(self, case: CaseNodes) -> None:
+        """Slicer gives a click to a point that is not placed yet; hand it on to the selected one."""
+        if case is not self.case:
+            return
+        node, names, saved = case.points, case.names(), self.workspace.drawing(case.name).points
+        clicked = [k for k, key in enumerate(names) if key not in saved and markups.position(node, k) is not None]
+        if clicked and self.selected in names and names[index := clicked[-1]] != self.selected:
+            node.GetNthControlPointPosition(index, point := [0.0] * 3)
+            node.SetNthControlPointPosition(names.index(self.selected), *point)
+            node.UnsetNthControlPointPosition(index) if names[index] else node.RemoveNthControlPoint(index)
+        self.save()
+        self.select(self.nextPoint(self.selected), jump=False)
+        self._events.changed.emit()
 
     def _touched(self, what: str) -> None:
         if self._quiet or self.case is None:
@@ -201,11 +278,19 @@ class Annotator:
         self.save()
         change()
         self._reload()
+        if self.case is not None and self.selected not in self.workspace.points:
+            self.select(self.nextPoint(), jump=False)
 
-    def nextPoint(self) -> str | None:
-        """Return the first landmark that is neither placed nor marked as missing."""
+    def lacking(self) -> list[str]:
+        """Return the landmarks that are neither placed nor marked as missing."""
         done = {*self._open.placed(), *self._open.missing()}
-        return next((name for name in self.workspace.points if name not in done), None)
+        return [name for name in self.workspace.points if name not in done]
+
+    def nextPoint(self, after: str | None = None) -> str | None:
+        """Return the first landmark that is lacking, or the first of those that follow another."""
+        names, lacking = self.workspace.points, self.lacking()
+        later = names[names.index(after) :] if after in names else names
+        return next((name for name in (*later, *names) if name in lacking), None)
 
     def _index(self, name: str) -> int:
         self.save()
@@ -226,9 +311,12 @@ class Annotator:
         (node.SetNthControlPointPositionMissing if missing else node.UnsetNthControlPointPosition)(index)
         self._unsaved.add("points")
         self.save()
+        self.select(self.nextPoint(name), jump=False)
 
     def addLandmark(self, name: str) -> None:
         self._changeList(partial(self.workspace.add_points, name))
+        if self.case is not None:
+            self.select(name)
 
     def rename(self, old: str, new: str) -> None:
         self._changeList(partial(self.workspace.rename_point, old, new))
@@ -242,6 +330,8 @@ class Annotator:
 
     def undo(self) -> None:
         self._changeList(self.workspace.undo)
+        if self.case is not None:
+            self.reloadCase()
 
     def redo(self) -> None:
         self._changeList(self.workspace.redo)
@@ -294,23 +384,6 @@ class Annotator:
         taken = [segments.labelOf(each) or 0 for each in segments.segmentsOf(case.segmentation)]
         case.setSegment(replace(found, value=labels.get(name, max(taken, default=0) + 1)))
         self._unsaved.add("labels")
-        self.save()
-
-    def propose(self, findings: Findings) -> None:
-        """Add a model's landmarks and segments where the case has none; nothing that is there is replaced."""
-        self.save()
-        case, workspace = self._open, self.workspace
-        points = {name: at for name, at in findings.points.items() if name not in {*case.placed(), *case.missing()}}
-        drawn = {key for each in segments.readSegments(case.segmentation) for key in (each.name, each.value)}
-        outlines = [each for each in findings.outlines if not {each.name, each.label} & drawn and not case.curves]
-        if not points and not outlines:
-            raise GraphSegError("This case already has all that the model can propose.")
-        workspace.record(case.name, DRAFT)
-        workspace.add_points(*(name for name in points if name not in workspace.points))
-        case.showPoints(workspace.points, case.placed() | points, case.missing())
-        for outline in outlines:
-            case.setSegment(outline.segment)
-        self._unsaved.update(SAVE_MS)
         self.save()
 
     def accept(self, accepted: bool = True) -> None:

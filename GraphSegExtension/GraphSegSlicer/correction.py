@@ -2,17 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 from GraphSegLib import GraphSegError
 from GraphSegLib.frontend.files import Segment
-from GraphSegLib.frontend.findings import Findings, Pin
+from GraphSegLib.frontend.findings import Findings
 
 from .planning import Planner
-from .scene import markups, segments
+from .scene import segments
 from .scene.focus import focusOnShown
 from .scene.nodes import Node, Observers, removeNode
-from .scene.results import POINT_KINDS, ResultNodes
+from .scene.pins import Saved, asPins, readPins, showPins, watchPins
+from .scene.results import ResultNodes
 from .signals import Events
 from .worker.process import Callback, Job, Later, Worker
 from .worker.requests import MeasureRequest, SegmentRequest
@@ -46,9 +45,7 @@ class Correction:
                 self._observers.add(segmentation, event, self._onChange)
         for event in self.nodes.volume.TransformModifiedEvent, "ModifiedEvent":
             self._observers.add(self.nodes.volume, event, self._onVolume)
-        for pins in map(self.nodes.points, POINT_KINDS):
-            for event in pins.PointPositionDefinedEvent, pins.PointEndInteractionEvent, pins.PointRemovedEvent:
-                self._observers.add(pins, event, lambda: self._quiet or self._later(0, self._onPins))
+        watchPins(self.nodes, self._observers, lambda: self._quiet or self._later(0, self._onPins))
 
     def close(self) -> None:
         self._observers.clear()
@@ -71,17 +68,8 @@ class Correction:
             self.nodes.showTables()
             self._events.changed.emit()
 
-    def _pins(self) -> list[list[Any]]:
-        """Return each point's label, position and, unless it is a border pin, kind; in the order of their making."""
-        last, found = (
-            self.nodes.get("pinHistory")[-1],
-            [
-                [label, np.round(at, 3).tolist(), *[kind] * (kind != "border")]
-                for kind in POINT_KINDS
-                for label, at in markups.readPoints(self.nodes.points(kind), inWorld=False)
-            ],
-        )
-        return sorted(found, key=lambda each: last.index(each) if each in last else len(last))
+    def _pins(self) -> Saved:
+        return readPins(self.nodes, self.nodes.get("pinHistory")[-1])
 
     def _onPins(self) -> None:
         if self._isLive and self._pins() != self.nodes.get("pinHistory")[-1]:
@@ -158,7 +146,7 @@ class Correction:
 
         def request() -> SegmentRequest:
             used.extend(self._pins())
-            pins, volume = [Pin(name, np.array(at), *kind) for name, at, *kind in used], volumeFor(self._worker, nodes)
+            pins, volume = asPins(used), volumeFor(self._worker, nodes)
             return SegmentRequest(volume, nodes.get("model"), nodes.get("solver"), nodes.get("levels"), pins)
 
         def finish(findings: Findings) -> ResultNodes:
@@ -177,9 +165,7 @@ class Correction:
 
     def restorePins(self) -> None:
         """Put the pins back as they were at the last fit."""
-        for kind in POINT_KINDS:
-            own = [(name, at) for name, at, *given in self.nodes.get("pinHistory")[-1] if [*given, "border"][0] == kind]
-            markups.setPoints(self.nodes.points(kind), own)
+        showPins(self.nodes, self.nodes.get("pinHistory")[-1])
 
     def undo(self, discardEdits: bool = False, callback: Callback | None = None) -> Any:
         """Take back the last fit, and bring back the edits that it replaced."""

@@ -10,19 +10,23 @@ import numpy as np
 import slicer
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.frontend.files import Segment, surface_files, write_labels, write_surfaces, write_table
-from GraphSegLib.frontend.findings import Pin
-from GraphSegLib.frontend.geometry import Array, Scan
+from GraphSegLib.frontend.files import (
+    ExistsError,
+    Segment,
+    surface_files,
+    write_drawing,
+    write_labels,
+    write_surfaces,
+    write_table,
+)
+from GraphSegLib.frontend.geometry import Array, Drawing, Scan, transform
 from GraphSegLib.frontend.surgery import Corrected, describe_corrections
 
-from .scene import models, segments
+from .scene import markups, models, segments
+from .scene.pins import asPins
 from .scene.plan import PlanNodes
 from .scene.results import ResultNodes
 from .scene.volumes import linearToWorld
-
-
-class ExistsError(GraphSegError):
-    """An export would replace files."""
 
 
 def checkAbsent(paths: Iterable[Path], overwrite: bool) -> None:
@@ -39,12 +43,12 @@ def segmentSets(nodes: ResultNodes) -> dict[str, list[Segment]]:
     )
     found = {stem: segments.readSegments(node, inWorld=False) for stem, node in sources.items() if node is not None}
     if not found.get("labels"):
-        raise GraphSegError("This result has no segment to export.")
+        raise GraphSegError("This result has no segment.")
     return found
 
 
 def corrected(nodes: ResultNodes, found: list[Segment]) -> Corrected:
-    pins = [Pin(name, np.array(at), *kind) for name, at, *kind in nodes.get("pinHistory")[-1]]
+    pins = asPins(nodes.get("pinHistory")[-1])
     return Corrected(
         nodes.volume.GetName(), found, nodes.notes, describe_corrections(pins, nodes.edited), nodes.change()
     )
@@ -52,15 +56,32 @@ def corrected(nodes: ResultNodes, found: list[Segment]) -> Corrected:
 
 def exportFiles(nodes: ResultNodes, folder: Path, overwrite: bool) -> list[Path]:
     """Write the masks, each surface and the tables; return their paths."""
-    sets, plan = segmentSets(nodes), PlanNodes(nodes)
+    sets, plan = (
+        {} if nodes.segmentation is None and (nodes.landmarks or nodes.curves) else segmentSets(nodes),
+        PlanNodes(nodes),
+    )
     # A non-linear transform cannot be kept on a grid, so the files then stay in the frame of the fit.
-    toWorld = linearToWorld(nodes.segmentation.GetParentTransformNode())
+    toWorld = linearToWorld(nodes.segmentation.GetParentTransformNode() if sets else nodes.one("parent"))
     toWorld = np.eye(4) if toWorld is None else toWorld
     scan, writers = Scan.blank(nodes.grid.moved(toWorld)), dict[str, Callable[[Path], Any]]()
     for stem, found in sets.items():
         moved = [replace(each, mask=scan.from_space(each.mask.moved(toWorld))) for each in found]
         writers[f"{stem}.seg.nrrd"] = partial(write_labels, segments=moved, scan=scan, notes=nodes.notes)
-    writers["measurements.csv"] = partial(write_table, rows=nodes.rows())
+    if sets:
+        writers["measurements.csv"] = partial(write_table, rows=nodes.rows())
+    if nodes.landmarks is not None:
+        points = {name: transform(toWorld, at) for name, at in markups.readPoints(nodes.landmarks, inWorld=False)}
+        rows = [
+            {"label": name, **dict(zip("lps", at.tolist(), strict=True)), "note": " ".join(nodes.notes)}
+            for name, at in points.items()
+        ]
+        writers |= {
+            "landmarks.mrk.json": partial(write_drawing, drawing=Drawing(points)),
+            "landmarks.csv": partial(write_table, rows=rows),
+        }
+    if not sets and nodes.curves:
+        curves = Drawing(curves={node.GetName(): markups.readCurve(node, inWorld=False) for node in nodes.curves})
+        writers["curves.mrk.json"] = partial(write_drawing, drawing=curves.mapped(partial(transform, toWorld)))
     surfaces = {"surface": nodes.labelledSurfaces("surfaces")}
     if plan.subdivision:
         writers[f"{plan.scheme.name}.csv"] = partial(write_table, rows=plan.tableRows())

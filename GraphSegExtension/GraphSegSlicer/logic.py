@@ -11,6 +11,7 @@ import slicer
 
 import GraphSegLib as gs
 from GraphSegLib import GraphSegError
+from GraphSegLib.frontend.annotating import Added
 from GraphSegLib.frontend.files import PathLike, is_bundled
 from GraphSegLib.frontend.findings import CURVE_LEVELS, Findings, Levels, MeanShape, Measurement, TemplateFindings
 from GraphSegLib.frontend.geometry import Image
@@ -21,17 +22,21 @@ from . import exporting
 from .annotation import Annotator
 from .correction import Correction
 from .planning import Planner
+from .proposing import EDITED_CASE, Proposer
 from .scene import markups, models, tables, views
 from .scene.focus import SOURCE_ROLE, Focus, focusOnShown
 from .scene.nodes import Node, Observers, Record, addNode, flipped
-from .scene.results import KIND, POINT_KINDS, ResultNodes
+from .scene.pins import POINT_KINDS
+from .scene.results import KIND, ResultNodes
 from .scene.volumes import Placement, addVolume, describeVolume, volumeKey
 from .signals import Events
 from .templating import TemplateEditor
 from .worker.process import Callback, Later, Worker
 from .worker.requests import (
+    AddScansRequest,
     BatchRequest,
     CheckRequest,
+    CohortRequest,
     CostMapRequest,
     CrossvalRequest,
     DemoRequest,
@@ -66,6 +71,7 @@ class Logic:
         # Two processes, so that a scan can be segmented while a model trains.
         self.worker, self.trainer = Worker(later), Worker(later)
         self.annotator: Annotator | None = None
+        self.proposer: Proposer | None = None
         self.templateEditor: TemplateEditor | None = None
         self.events = Events()
         # By node, not by its ID: a closed scene's IDs are used again.
@@ -347,35 +353,61 @@ class Logic:
         """Open a dataset for annotation, or make one."""
         self.closeDataset()
         self.annotator = Annotator(self.scene, folder, self._later, self.events)
+        self.proposer = Proposer(self.annotator, self.worker, self.trainer, self._later, self.events)
         return self.annotator
 
     def resumeDataset(self) -> Annotator | None:
         """Go on with the dataset and case that a loaded scene had open, if the folder is still there."""
         folder = Annotator.savedFolder(self.scene)
-        if folder is not None and self.annotator is None and folder.is_dir():
+        if folder is not None and self.annotator is None and folder.exists():
             self.openDataset(folder)
         return self.annotator
 
     def closeDataset(self, removeNodes: bool = True) -> None:
-        if self.annotator is not None:
+        if self.annotator is not None and self.proposer is not None:
+            self.proposer.close()
             self.annotator.close(removeNodes)
-            self.annotator = None
+            self.annotator = self.proposer = None
+
+    @property
+    def _proposer(self) -> Proposer:
+        if self.proposer is None:
+            raise GraphSegError("Open a dataset and a case first.")
+        return self.proposer
 
     def preannotate(self, model: PathLike | None, callback: Callback | None = None) -> Any:
-        """Fill in what the open case lacks with the model's proposal. It stays a draft until it is accepted."""
-        if (annotator := self.annotator) is None or (case := annotator.case) is None:
-            raise GraphSegError("Open a dataset and a case first.")
+        """Fill in what the open case lacks with the model's proposal, as a draft; the value is the model's title."""
+        return self._proposer.propose(_text(model), False, callback)
 
-        def finish(findings: Findings) -> None:
-            if self.annotator is not annotator or annotator.case is not case:
-                raise GraphSegError("The case was closed before its pre-annotation was ready.")
-            annotator.propose(findings)
+    def preannotateAll(self, model: PathLike | None, callback: Callback | None = None) -> Any:
+        """Do that for every case that nobody has worked on; the value lists them. `annotator.undo` takes it back."""
+        return self._proposer.proposeAll(_text(model), callback)
 
-        def request() -> SegmentRequest:
-            self.worker.scanKey = None
-            return SegmentRequest(case.scan, _text(model))
+    def refitCase(self, model: PathLike | None, *, discardEdits: bool = False, callback: Callback | None = None) -> Any:
+        """Refit the open case to the points of `proposer.points(kind)`. That replaces other work only if asked to."""
+        if self._proposer.wouldReplaceWork() and not discardEdits:
+            raise GraphSegError(EDITED_CASE)
+        return self._proposer.propose(_text(model), True, callback)
 
-        return self.worker.run(request, finish, callback)
+    def addFolder(self, folder: PathLike, callback: Callback | None = None) -> Any:
+        """Add every scan in a folder to the open dataset; the value has the `new` cases, and what was `skipped`."""
+        if (annotator := self.annotator) is None:
+            raise GraphSegError("Open or create a dataset first.")
+
+        def finish(added: Added) -> Added:
+            annotator.sources |= added.sources
+            if self.annotator is annotator and annotator.case is None and added.new:
+                annotator.openCase(added.new[0])
+            return added
+
+        return self._onDataset(AddScansRequest(annotator.workspace.source, Path(folder).absolute()), finish, callback)
+
+    def exportCohort(
+        self, source: PathLike, out: PathLike, overwrite: bool = False, callback: Callback | None = None
+    ) -> Any:
+        """Do what `graphseg export` does, from a dataset or a folder of results; the value is the table's rows."""
+        exporting.checkAbsent([Path(out, "cohort.csv")], overwrite)
+        return self._onDataset(CohortRequest(Path(source).absolute(), Path(out).absolute(), overwrite), list, callback)
 
     def _onDataset(self, request: Request[Reply], finish: Callable[[Reply], Any], callback: Callback | None) -> Any:
         if self.annotator is not None:

@@ -32,6 +32,8 @@ class Events:
         self.volumeShown = Signal[[Any]]()
         self.pinsMoved = Signal[[Any]]()
         """Carries the ResultNodes whose pins the user added, dragged or deleted."""
+        self.casePinsMoved = Signal[[]]()
+        """The user did that to the pins of the case that is being annotated."""
         self.failed = Signal[[str]]()
         """Carries the error of something that the user did in a view, where no caller can catch it."""
 

@@ -55,6 +55,8 @@ class Session:
         image: ScanLike,
         model: Model | PathLike | None = None,
         *,
+        affine: ArrayLike | None = None,
+        name: str | None = None,
         solver: str | None = None,
         series: int | None = None,
         start_slice: int | None = None,
@@ -63,7 +65,7 @@ class Session:
         self.model, options = as_model(model), FitOptions(solver, start_slice)
         self.model.method.check_options(options, pinned=False)
         progress(0, "reading")
-        self.scan = read_scan(image, series)
+        self.scan = read_scan(image if affine is None else (np.asarray(image), np.asarray(affine)), series, name)
         method, report = self.model.method, span(progress, 0.1, 1)
         self.fit: Fit
         try:
@@ -136,6 +138,8 @@ def segment(
     image: ScanLike,
     model: Model | PathLike | None = None,
     *,
+    affine: ArrayLike | None = None,
+    name: str | None = None,
     pins: PinsLike = (),
     inside: PinsLike = (),
     outside: PinsLike = (),
@@ -144,8 +148,13 @@ def segment(
     start_slice: int | None = None,
     progress: Progress = silent,
 ) -> Result:
-    """Segment an image file, a DICOM folder or a SimpleITK image; without a model, its liver."""
-    session = Session(image, model, solver=solver, series=series, start_slice=start_slice, progress=progress)
+    """Segment an image file, a DICOM folder, or a SimpleITK or nibabel image; without a model, its liver.
+
+    A NumPy array needs the `affine` from its indices to RAS mm, as in nibabel. `name` is that of the result's folder.
+    """
+    session = Session(
+        image, model, affine=affine, name=name, solver=solver, series=series, start_slice=start_slice, progress=progress
+    )
     result = session.result(pins, inside=inside, outside=outside)
     progress(1, "done")
     return result

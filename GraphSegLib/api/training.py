@@ -1,9 +1,11 @@
 """Training a model from a dataset folder."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from ..dataset.in_memory import as_dataset, is_in_memory
 from ..dataset.subdivided import label_files, open_subdivided, read_scheme
 from ..dataset.training_set import Datasets, TrainingSet, open_dataset
 from ..graph.model import GraphModel
@@ -32,19 +34,24 @@ def train_on(cases: TrainingSet, settings: Settings, progress: Progress = silent
 
 
 def train(
-    dataset: Datasets,
+    dataset: Datasets | Sequence[Any],
     *,
     labels: str | None = None,
     label: Sequence[str | int] | str | int = (),
     graph: PathLike | None = None,
+    only_annotated: bool = False,
     progress: Progress = silent,
     **settings: Any,
 ) -> Model:
-    """Train on one or more dataset folders, with `graphseg train`'s options; `settings` are those of `Settings`."""
+    """Train on one or more datasets, or on a list of cases in memory, each a `Case` or its fields as a tuple.
+
+    The options are `graphseg train`'s; `settings` are those of `Settings`.
+    """
     chosen = Settings(**settings)
     chosen.check_apply(["graph"] * (graph is not None))
-    cases = open_dataset(dataset, labels, label, graph, span(progress, 0, 0.03), chosen.least_cases)
-    return train_on(cases, chosen, span(progress, 0.03, 1))
+    with as_dataset(cast(Sequence[Any], dataset)) if is_in_memory(dataset) else nullcontext(dataset) as source:
+        cases = open_dataset(source, labels, label, graph, span(progress, 0, 0.03), chosen.least_cases, only_annotated)
+        return train_on(cases, chosen, span(progress, 0.03, 1))
 
 
 def train_subdivision(

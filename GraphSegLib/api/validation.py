@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import __version__
 from ..dataset.label_scheme import LabelScheme
+from ..dataset.structures import choices
 from ..dataset.training_set import Datasets, TrainingSet, dataset_roots, open_dataset
 from ..errors import GraphSegError, WriteError
 from ..evaluation import plots
@@ -81,6 +82,7 @@ def crossval(
     labels: str | None = None,
     label: Sequence[str | int] | str | int = (),
     graph: PathLike | None = None,
+    only_annotated: bool = False,
     solver: str | None = None,
     overwrite: bool = False,
     jobs: int = 1,
@@ -94,10 +96,10 @@ def crossval(
     dataset, out = list(map(workers.path, dataset_roots(dataset))), workers.path(out)
     check_own_summary(out)
     check_own_scores(out)
-    cases = open_dataset(dataset, labels, label, graph, span(progress, 0, 0.02), chosen.least_cases)
+    cases = open_dataset(dataset, labels, label, graph, span(progress, 0, 0.02), chosen.least_cases, only_annotated)
     splits = split_folds(cases, folds, chosen.seed, train_size, chosen.least_cases)
     for training, _ in splits:
-        check_examples(cases.subset(training).examples, cases.structures, chosen.least_cases)
+        check_examples(cases.subset(training).examples, cases.structures)
     names, models = [each.name for each in cases.examples], [out / f"fold-{k + 1}.gsm" for k in range(len(splits))]
     plan = {
         "folds": [{"train": [names[case] for case in a], "test": [names[case] for case in b]} for a, b in splits],
@@ -117,7 +119,10 @@ def crossval(
     write_summary(out, reports)
     outputs = Outputs(out, LabelScheme())
     outputs.reports |= {each["case"]: each for each in reports}
-    wanted = [f"{value}={name}" for value, name in cases.structures.items()]
+    wanted = [
+        *(f"{value}={name}" for value, name in cases.structures.items()),
+        *(each for each in choices(label) if "=" in each),
+    ]
     evaluation = score_outputs(outputs, cases.annotations, wanted, span(progress, 0.95, 1))
     evaluation.failures = [each["notes"][0] for each in reports if each["status"] == "failed"]
     evaluation.save(out)

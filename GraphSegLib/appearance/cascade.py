@@ -43,6 +43,8 @@ class CascadeSettings:
     contrast_floor: float = 0.04
     position_extents: float = 3.0
     spread_gain: float = 8.0
+    rival_margin: int = 24
+    """Rivals are kept for so many voxels around a region: further than the later passes follow its border."""
     outer_margin: int = 2
     """The first pass makes its feature images for up to so many voxels beyond the scan."""
 

@@ -11,9 +11,6 @@ from .cascade import Layout, Pass, confident_share, without_strays
 from .context import ContextPass
 from .intensity import Source
 
-# In voxels: further than the later passes follow a border.
-RIVAL_MARGIN = 24
-
 
 @dataclass(frozen=True)
 class Head:
@@ -71,7 +68,11 @@ class Locator:
         reference = head.reference_confidence
         confidence = 1.0 if reference is None else confident_share(found.array, settings) / reference
         return Location(
-            fields[number], found, self.rivals(number, fields, found.grid.padded(RIVAL_MARGIN)), confidence, confidence
+            fields[number],
+            found,
+            self.rivals(number, fields, found.grid.padded(settings.rival_margin)),
+            confidence,
+            confidence,
         )
 
 

@@ -13,7 +13,7 @@ from ..progress import Progress, silent, span, threaded
 from .cascade import Layout, Pass
 from .locator import Head, Locator
 from .network import DROPOUTS, WEIGHT_DECAY, draw_indices, logistic_gradient, softmax_gradient, train_network
-from .region_views import LabelledScan, RegionView
+from .region_views import LabelledScan, RegionView, scarcity
 
 # For one structure, and for several.
 HIDDEN = {False: (192, 96), True: (256, 128)}
@@ -134,8 +134,9 @@ def train_locator(
     halves = [ordered[0::2], ordered[1::2]]
     if any(sum(head.label in case.truths for case in half) < MIN_HALF for half in halves for head in heads):
         halves = []
+    seeds = rng.integers(2**31, size=3).tolist()
     stage, *others = threaded(
-        trained, [(cases, 1.0, rng.integers(2**31)), *((half, STAND_IN_EFFORT, rng.integers(2**31)) for half in halves)]
+        trained, list(zip([cases, *halves], [1.0, STAND_IN_EFFORT, STAND_IN_EFFORT], seeds, strict=False))
     )
     stand_ins = {id(case): other for half, other in zip(halves[::-1], others, strict=True) for case in half}
     return Locator(stage, tuple(heads)), lambda locator, view: replace(
@@ -160,7 +161,8 @@ def calibrated_locator(locator: Locator, cases: Sequence[LabelledScan]) -> Locat
             for k, h in enumerate(locator.heads)
         ]
 
-    usual = np.nanmedian(list(threaded(confidences, cases)), axis=0).tolist()
+    # The fewer the cases, the more confident it is of them than of any other.
+    usual = (np.nanmedian(list(threaded(confidences, cases)), axis=0) / (1 + 2 * scarcity(len(cases)))).tolist()
     volumes = [np.median([c.truths[h.label].volume for c in cases if h.label in c.truths]) for h in locator.heads]
     heads = [
         replace(

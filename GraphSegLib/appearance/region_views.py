@@ -18,6 +18,7 @@ FOCAL_SHARE, DIFFUSE_SHARE = 0.35, {2: 0.0, 3: 0.15}
 LOOKALIKE_SHARE = 0.2
 """How often another structure takes on the grey value of the one that a view is centred on."""
 ROTATION = 0.12
+ENOUGH_CASES, GUESSED_TISSUE = 6, 0.1
 # A view is deformed by up to this share of the structure's diameter, over this share of it.
 BEND, BEND_WAVELENGTH = 0.07, 0.55
 
@@ -45,6 +46,11 @@ class LabelledScan:
     ignored: Pyramid | None = None
 
 
+def scarcity(cases: int) -> float:
+    """Return how much of the variation between patients so few cases fail to show: 1 for one, 0 for enough."""
+    return max(1 - (cases - 1) / (ENOUGH_CASES - 1), 0.0)
+
+
 def measure_variation(
     cases: Sequence[LabelledScan], label: int, grey: GreyScale, unenhanced: bool = False
 ) -> Variation:
@@ -57,12 +63,13 @@ def measure_variation(
             sizes.append(truth.size)
             inner.append(np.median(intensity[inside]))
             outer.append(np.median(intensity[~inside] if not inside.all() else intensity))
+    lacking = scarcity(len(sizes))
     return Variation(
         size=float(np.median(sizes)),
         rotation=ROTATION,
         calibrated=grey.window is not None,
-        stretch=float(np.clip(1.3 * np.log(sizes).std(), 0.09, 0.16)),
-        tissue_deviation=float(np.std(inner)),
+        stretch=float(np.clip(max(1.3 * np.log(sizes).std(), 0.2 * lacking), 0.09, 0.16)),
+        tissue_deviation=float(np.hypot(np.std(inner), GUESSED_TISSUE * lacking)),
         lesion_contrast=float(np.median(np.subtract(outer, inner))),
         window=grey.window if unenhanced else None,
     )

@@ -29,7 +29,7 @@ def _add_labels(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="N|N=NAME|NAME",
-        help="the structures to use (default: all)",
+        help="the structures to use (default: all); values that get one name are joined",
     )
 
 
@@ -40,16 +40,21 @@ def _add_effort(parser: argparse.ArgumentParser) -> None:
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "dataset", type=Path, nargs="+", metavar="DATASET", help="a folder with images/, and labels/ or landmarks/"
+        "dataset",
+        type=Path,
+        nargs="+",
+        metavar="DATASET",
+        help="a folder of images with labels or landmarks, or a CSV that lists each case's files",
     )
     _add_labels(parser)
+    parser.add_argument("--only-annotated", action="store_true", help="leave out images that have no annotation")
     parser.add_argument(
         "--graph",
         type=Path,
         metavar="FILE",
         help="which landmarks are joined (default: DATASET/graph.json, else learned)",
     )
-    parser.add_argument("--method", choices=METHODS, help="loci needs only one case")
+    parser.add_argument("--method", choices=METHODS, help="default: graph")
     parser.add_argument(
         "--appearance",
         choices=APPEARANCES,
@@ -175,6 +180,12 @@ def build_parser() -> argparse.ArgumentParser:
     for each in evaluate, compare:
         each.add_argument("dataset", type=Path, metavar="DATASET")
         _add_labels(each)
+
+    export = command("export", "write a cohort's measurements and corresponding landmarks, for statistics")
+    export.add_argument("source", type=Path, nargs="+", metavar="RESULTS|DATASET")
+    export.add_argument("-o", "--out", type=Path, required=True, help="the folder for the tables and markups")
+    export.add_argument("--overwrite", action="store_true", help="replace an earlier export")
+    _add_labels(export)
 
     info = command("info", "show a model's card")
     info.add_argument(

@@ -17,11 +17,18 @@ if TYPE_CHECKING:
     from ..evaluation.scores import Evaluation
 
 
+def _print_pairing(arguments: Namespace) -> None:
+    from ..dataset.training_set import describe_pairing
+
+    say(describe_pairing(arguments.dataset, arguments.labels))
+
+
 def _training_options(arguments: Namespace) -> dict[str, Any]:
     """Return the options that were given. One that does not apply is refused even at its default value."""
     given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
     Settings(**given).check_apply(given)
-    return given | {name: getattr(arguments, name) for name in ("labels", "label", "graph")}
+    _print_pairing(arguments)
+    return given | {name: getattr(arguments, name) for name in ("labels", "label", "graph", "only_annotated")}
 
 
 def _print_evaluation(evaluation: "Evaluation") -> int:
@@ -161,6 +168,7 @@ def crossval(arguments: Namespace) -> int:
 
 
 def evaluate(arguments: Namespace) -> int:
+    _print_pairing(arguments)
     with progress_bar() as progress:
         evaluation = gs.evaluate(
             arguments.out, arguments.dataset, labels=arguments.labels, label=arguments.label, progress=progress
@@ -186,6 +194,17 @@ def compare(arguments: Namespace) -> int:
     if not tests:
         raise gs.GraphSegError(f"{arguments.first} and {arguments.second} have fewer than two scored cases in common.")
     print_table(tests)
+    return 0
+
+
+def export(arguments: Namespace) -> int:
+    options = {name: getattr(arguments, name) for name in ("labels", "label", "overwrite")}
+    with progress_bar() as progress:
+        rows = gs.export_cohort(arguments.source, arguments.out, progress=progress, **options)
+    for row in rows:
+        if row["note"]:
+            say(f"{row['case']}: {row['note']}")
+    say(f"Exported {len(rows)} cases: {arguments.out / 'cohort.csv'}")
     return 0
 
 

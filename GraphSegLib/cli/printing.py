@@ -15,7 +15,7 @@ def printable(text: object) -> str:
 
 
 def say(text: object, error: bool = False) -> None:
-    print(printable(text), file=sys.stderr if error else sys.stdout)
+    print(printable(text), file=sys.stderr if error else sys.stdout, flush=True)
 
 
 @contextmanager

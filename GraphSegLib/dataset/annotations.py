@@ -1,5 +1,6 @@
 """Reading and checking what is marked on each case."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,11 +17,13 @@ from ..io.images import read_scan
 from ..io.labels import Segment, read_labels
 from ..io.markups import read_drawing
 from ..progress import Progress, silent, threaded
+from .case_files import CaseFiles, LabelFiles, Marks
 from .label_scheme import LabelScheme
-from .layout import CaseFiles, list_cases
+from .layout import DatasetLayout
 from .point_names import with_common_names
 
 THUMBNAIL_STEPS = 24
+MAX_MASK_FILES = 20
 
 
 @dataclass(frozen=True)
@@ -61,16 +64,36 @@ def checked_segments(path: Path, scan: Scan) -> list[Segment]:
     return labels.segments
 
 
-def working_drawing(path: Path, scan: Scan) -> Drawing:
+def case_segments(files: LabelFiles, scan: Scan, values: Mapping[str, int]) -> list[Segment]:
+    """Read a case's label map, and its masks, which take their structures' names and `values`."""
+    segments = []
+    for name, path in files.items():
+        found = checked_segments(path, scan)
+        if name and len(found) > 1:
+            raise GraphSegError(f"{path} is taken for the mask of {name!r}, but it has {len(found)} labels.")
+        segments += [replace(each, value=values[name], name=name) for each in found] if name else found
+    return segments
+
+
+def mask_values(cases: Iterable[LabelFiles]) -> dict[str, int]:
+    """Number the structures that have mask files, in the order of their names."""
+    return {name: value for value, name in enumerate(sorted({name for each in cases for name in each} - {""}), 1)}
+
+
+def working_drawing(path: Path, scan: Scan, case: str | None = None) -> Drawing:
     """Read marks into the scan's working coordinates, with their curves as straight steps."""
-    drawing = read_drawing(path, scan)
+    drawing = read_drawing(path, scan, case)
     # Some tools save a point that was never placed as the origin.
     points = {name: point for name, point in drawing.points.items() if point.any()}
     return Drawing(points, {name: curve.polyline() for name, curve in drawing.curves.items()}).mapped(scan.from_lps)
 
 
-def _checked_drawing(path: Path, scan: Scan) -> Drawing:
-    drawing, near = working_drawing(path, scan), scan.image.grid.padded(np.array(scan.image.grid.shape) // 20)
+def _checked_drawing(marks: Marks, scan: Scan) -> Drawing:
+    path = f"{marks.path}, for {marks.entry}," if marks.entry else marks.path
+    drawing, near = (
+        working_drawing(marks.path, scan, marks.entry),
+        scan.image.grid.padded(np.array(scan.image.grid.shape) // 20),
+    )
     if not drawing.marks:
         raise GraphSegError(f"{path} is empty: it has no placed point.")
     if outside := [name for name, points in drawing.marks if not near.contains(points).all()]:
@@ -99,28 +122,45 @@ def _thumbnail(image: Image) -> Array:
     return unit((values - values.mean()).ravel().astype(np.float32))
 
 
-def read_annotation(files: CaseFiles, scheme: LabelScheme) -> Annotation:
+def read_annotation(files: CaseFiles, scheme: LabelScheme, values: Mapping[str, int]) -> Annotation:
     scan = read_scan(files.image)
     if scan.image.array.min() == scan.image.array.max():
         raise GraphSegError(f"{files.image} is blank: all of its voxels have one value.")
-    segments, ignored = scheme.apply([] if files.labels is None else checked_segments(files.labels, scan))
-    if files.labels is not None and not segments:
-        raise GraphSegError(f"{files.labels} is empty: it has no labelled voxel.")
-    drawing = Drawing() if files.landmarks is None else _checked_drawing(files.landmarks, scan)
-    if files.labels is None and scan.image.ndim == 2:
-        segments, drawing = filled_curves(drawing, scan.image.grid, files.landmarks)
+    segments, ignored = scheme.apply(case_segments(files.labels, scan, values))
+    if files.labels and not segments:
+        raise GraphSegError(f"{files.annotations[0]} is empty: it has no labelled voxel.")
+    drawing = Drawing() if files.marks is None else _checked_drawing(files.marks, scan)
+    if files.marks and not files.labels and scan.image.ndim == 2:
+        segments, drawing = filled_curves(drawing, scan.image.grid, files.marks.path)
     return Annotation(files, scan.without_voxels(), scan.digest, _thumbnail(scan.image), segments, drawing, ignored)
 
 
 def read_annotations(
-    root: Path, label_folder: str | None, problems: list[str], progress: Progress = silent, all_annotated: bool = True
+    layout: DatasetLayout,
+    problems: list[str],
+    progress: Progress = silent,
+    all_annotated: bool = True,
+    wanted: Sequence[str] = (),
 ) -> list[Annotation]:
-    """Read every case, and add to `problems` what is wrong with each, so that one pass lists them all."""
-    cases, scheme = list_cases(root, label_folder, problems, all_annotated), LabelScheme.read(root)
+    """Read every case, and add to `problems` what is wrong with each, so that one pass lists them all.
+
+    Of very many mask files, only those of the structures that are `wanted`, by name or by value, are read.
+    """
+    cases, scheme = layout.cases(problems, all_annotated), LabelScheme.read(layout.root)
+    values, asked = (
+        mask_values(each.labels for each in cases),
+        {each.partition("=")[0].strip().casefold() for each in wanted},
+    )
+    if len(values) > MAX_MASK_FILES and (
+        kept := {name for name, k in values.items() if {name.casefold(), str(k)} & asked}
+    ):
+        cases = [
+            replace(each, labels={name: each.labels[name] for name in each.labels if name in kept}) for each in cases
+        ]
 
     def attempt(files: CaseFiles) -> Annotation | str:
         try:
-            return read_annotation(files, scheme)
+            return read_annotation(files, scheme, values)
         except GraphSegError as error:
             return str(error)
 

@@ -1,43 +1,20 @@
-"""Where a dataset keeps its cases: `images/` with `labels/` or `landmarks/`, or nnU-Net's folders, paired by name."""
+"""A dataset's cases: their files, whatever the layout, and the states that annotating gave them."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import GraphSegError
-from ..io.files import IMAGE_SUFFIX, MARKUP_SUFFIX, case_name, read_json, suffix_of, visible
+from ..io.files import IMAGE_SUFFIX, MARKUP_SUFFIX, read_json
+from .case_files import CaseFiles, Listing, Marks, by_case
+from .folders import list_folders, standard_folders
+from .manifest import read_manifest
 
-# Files that may lie among the annotations without being one.
-DOCUMENT_SUFFIXES = (
-    ".txt",
-    ".md",
-    ".pdf",
-    ".log",
-    ".ini",
-    ".db",
-    ".ctbl",
-    ".csv",
-    ".json",
-    ".xlsx",
-    ".raw",
-    ".zraw",
-    "",
-)
-MESH_SUFFIXES = (".stl", ".obj", ".ply", ".vtk", ".vtp", ".vtm")
-STATES_FILE = "cases.json"
-
-
-STATES = NEW, DRAFT, ACCEPTED = "new", "draft", "accepted"
-
-
-@dataclass(frozen=True)
-class CaseFiles:
-    name: str
-    image: Path
-    labels: Path | None
-    landmarks: Path | None
+STATES_FILE, MANIFEST_FILE = "cases.json", "cases.csv"
+OWN_FOLDER = "graphseg"
+"""Where annotating keeps its files in a dataset of another layout. They take the place of the dataset's own."""
+STATES = NEW, DRAFT, ACCEPTED, REMOVED = "new", "draft", "accepted", "removed"
+SHOWN_CASES = 5
 
 
 def read_states(root: Path) -> dict[str, dict[str, Any]]:
@@ -72,91 +49,98 @@ def read_patients(root: Path, cases: Sequence[str]) -> dict[str, str]:
     return patients
 
 
-def by_case(folder: Path, suffix: re.Pattern[str], problems: list[str]) -> dict[str, Path]:
-    """Return the folder's files and subfolders by case name; none if it does not exist."""
-    found: dict[str, Path] = {}
-    for path in visible(folder) if folder.is_dir() else []:
-        if path.is_dir() or suffix.search(path.name):
-            earlier = found.setdefault(name := case_name(path), path)
-            if earlier != path and {suffix_of(earlier), suffix_of(path)} != {".hdr", ".img"}:
-                problems.append(f"{earlier} and {path} are both the case {name!r}.")
-    return found
-
-
-def unread_files(folder: Path, cases: Collection[str]) -> list[str]:
-    """Return a problem for each file in a folder of annotations that is of no case and in no format that we read."""
-    return [
-        f"{path} is a mesh; load it in Slicer as a segmentation and save it as .seg.nrrd."
-        if suffix_of(path) in MESH_SUFFIXES
-        else f"{path} is in a format that GraphSeg does not read as an annotation."
-        for path in (visible(folder) if folder.is_dir() else [])
-        if path.is_file()
-        and suffix_of(path) not in DOCUMENT_SUFFIXES
-        and not any(path.name.startswith(f"{case}.") for case in cases)
-    ]
-
-
-class DatasetLayout:
-    """The folders of the dataset at `root`; `label_folder` names another folder of labels than the usual one."""
-
-    def __init__(self, root: Path, label_folder: str | None = None) -> None:
-        self.root = root
-        self.is_nnunet = (root / "imagesTr").is_dir() and not by_case(root / "images", IMAGE_SUFFIX, [])
-        self.folders = {
-            "images": root / ("imagesTr" if self.is_nnunet else "images"),
-            "labels": root / (label_folder or ("labelsTr" if self.is_nnunet else "labels")),
-            "landmarks": root / "landmarks",
-        }
-
-    def files(self, kind: str, problems: list[str] | None = None) -> dict[str, Path]:
-        """Return the "images", "labels" or "landmarks" by case, and add to `problems` what is wrong with them."""
-        problems = [] if problems is None else problems
-        found = by_case(self.folders[kind], MARKUP_SUFFIX if kind == "landmarks" else IMAGE_SUFFIX, problems)
-        if kind != "images":
-            problems += unread_files(self.folders[kind], found)
-        elif self.is_nnunet:
-            # nnU-Net numbers each channel's file.
-            further = [name for name in found if re.search(r"_000[1-9]$", name) and f"{name[:-1]}0" in found]
-            problems += [f"{found[name]} is a further channel; GraphSeg takes one." for name in further]
-            found = {name.removesuffix("_0000"): path for name, path in found.items() if name not in further}
-        return found
-
-
-def list_cases(
-    root: Path, label_folder: str | None, problems: list[str], all_annotated: bool = True
-) -> list[CaseFiles]:
-    """Pair the files, and add to `problems` those that have no partner; images only if `all_annotated`."""
-    layout = DatasetLayout(root, label_folder)
-    if not layout.folders["images"].is_dir():
-        raise GraphSegError(f"{root} is not a dataset: it has no folder named images.")
-    if label_folder is not None and not layout.folders["labels"].is_dir():
-        raise GraphSegError(f"{layout.folders['labels']} does not exist.")
-    images, labels, landmarks = (layout.files(kind, problems) for kind in layout.folders)
-    if states := read_states(root):
-        # While a set is being annotated, cases that are untouched or not yet accepted wait.
-        waiting = {name for name in images if case_state(states, name, name in labels | landmarks) != ACCEPTED}
-        images, labels, landmarks = (
-            {n: path for n, path in found.items() if n not in waiting} for found in (images, labels, landmarks)
-        )
-    if images and not labels and not landmarks:
-        raise GraphSegError(
-            "\n".join(problems) or f"{root} has no annotations: it needs files in a folder named labels or landmarks."
-        )
-    for found in labels, landmarks:
-        problems += [
-            f"{path} has no image in {layout.folders['images']}." for name, path in found.items() if name not in images
-        ]
-    kind, needed = ("labels", labels) if labels else ("landmarks", landmarks)
-    problems += [
-        f"{path} has no annotation in {layout.folders[kind]}."
-        for name, path in images.items()
-        if name not in needed and all_annotated
-    ]
-    return [
-        CaseFiles(name, path, labels.get(name), landmarks.get(name)) for name, path in images.items() if name in needed
-    ]
-
-
 def case_state(states: Mapping[str, Mapping[str, Any]], case: str, annotated: bool) -> str:
     """Return a case's recorded state. An annotation that was made by other means counts as accepted."""
     return str(states[case]["state"]) if case in states else ACCEPTED if annotated else NEW
+
+
+class DatasetLayout:
+    """The dataset in a folder, or in a CSV that lists its files. `label_folder` names other labels than the usual."""
+
+    def __init__(self, dataset: Path, label_folder: str | None = None) -> None:
+        self.root, self._label_folder = dataset.parent if dataset.is_file() else dataset, label_folder
+        self._manifest = dataset if dataset.is_file() else dataset / MANIFEST_FILE
+        if dataset.is_file() and (dataset.suffix.lower() != ".csv" or label_folder):
+            raise GraphSegError(
+                f"{dataset} is no dataset: name a folder, or a CSV of each case's files without --labels."
+            )
+
+    def listing(self, annotating: bool = True) -> Listing:
+        """Return the dataset's files; with those of `annotating`, if it has kept any apart, in their place."""
+        if not self.root.is_dir():
+            raise GraphSegError(f"{self.root} is not a dataset: there is no such folder.")
+        listed = self._manifest.is_file() and (
+            self._manifest.name != MANIFEST_FILE or not (self.root / "images").is_dir()
+        )
+        found = read_manifest(self._manifest) if listed else list_folders(self.root, self._label_folder, OWN_FOLDER)
+        if (own := self.root / OWN_FOLDER).is_dir() and annotating and self._label_folder is None:
+            found.is_plain = False
+            found.images |= by_case(own / "images", IMAGE_SUFFIX, found.problems)
+            found.labels |= {
+                case: {"": path} for case, path in by_case(own / "labels", IMAGE_SUFFIX, found.problems).items()
+            }
+            found.marks |= {
+                case: Marks(path) for case, path in by_case(own / "landmarks", MARKUP_SUFFIX, found.problems).items()
+            }
+        return found
+
+    def folders(self) -> dict[str, Path]:
+        """Return where new "images", "labels" and "landmarks" go."""
+        return standard_folders(self.root if self.listing().is_plain else self.root / OWN_FOLDER, self._label_folder)
+
+    def cases(self, problems: list[str], all_annotated: bool = True) -> list[CaseFiles]:
+        """Return the annotated cases that do not wait for acceptance, and add to `problems` what is wrong.
+
+        With `all_annotated`, an image without an annotation is a problem, unless most are so, or the layout allows it.
+        """
+        found, states = self.listing(), read_states(self.root)
+        problems += found.problems
+        if not found.images:
+            raise GraphSegError(
+                "\n".join(problems)
+                or f"{self.root} is not a dataset: it has no folder named images, nor another known layout."
+            )
+        annotated = {*found.labels, *found.marks}
+        images = {
+            case: path
+            for case, path in found.images.items()
+            if not states or case_state(states, case, case in annotated) == ACCEPTED
+        }
+        needed = {*images} & {*found.labels} or {*images} & {*found.marks}
+        if images and not needed:
+            raise GraphSegError(
+                "\n".join(problems)
+                or f"{self.root} has no annotations: it needs files in a folder named labels or landmarks."
+            )
+        if all_annotated and not found.may_wait and 2 * len(needed) > len(images):
+            problems += [
+                f"{path} has no annotation; add one, or give --only-annotated."
+                for case, path in images.items()
+                if case not in needed
+            ]
+        return [
+            CaseFiles(case, path, found.labels.get(case, {}), found.marks.get(case))
+            for case, path in images.items()
+            if case in needed
+        ]
+
+    def pairing(self) -> str:
+        """Return which files go together, for some of the cases, and how many images are left out."""
+        cases, count = self.cases([], all_annotated=False), len(self.listing().images)
+
+        def shown(path: Path) -> str:
+            return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+        lines = [
+            f"{self.root}: {len(cases)} annotated case(s)"
+            + f"; {count - len(cases)} other image(s) are left out" * (count > len(cases))
+        ]
+        for each in cases[:SHOWN_CASES]:
+            files = [shown(path) + f" ({name})" * bool(name) for name, path in each.labels.items()]
+            files = [
+                *files[:3],
+                *[f"{len(files) - 3} more"] * (len(files) > 3),
+                *([shown(each.marks.path)] if each.marks else []),
+            ]
+            lines.append(f"  {shown(each.image)} with {', '.join(files)}")
+        return "\n".join([*lines, *[f"  and {len(cases) - SHOWN_CASES} more"] * (len(cases) > SHOWN_CASES)])

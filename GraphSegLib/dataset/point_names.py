@@ -36,7 +36,15 @@ def with_common_names(drawings: Sequence[Drawing], problems: list[str]) -> list[
     stems = Counter(stem for stem, _ in numberings)
     # Stems that each recur, such as left and right, are the user's own names.
     meant = all(count >= MIN_CASES and not DEFAULT_LIST.fullmatch(stem) for stem, count in stems.items())
-    if len(numberings) < len(drawn) or len(stems) < 2 or meant:
+    # Slicer goes on counting after a point is deleted, so even one list's name may carry other numbers.
+    recounted = len({number for _, own in numberings for number in own}) > max(
+        (len(own) for _, own in numberings), default=0
+    )
+    if (
+        len(numberings) < len(drawn)
+        or meant
+        or (len(stems) < 2 and not (recounted and all(map(DEFAULT_LIST.fullmatch, stems))))
+    ):
         return list(drawings)
     if (numbers := _common_numbers([own for _, own in numberings])) is None:
         problems.append(

@@ -1,7 +1,7 @@
 """Deciding which segments of different cases are the same structure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from statistics import mode
 
 from ..errors import GraphSegError
@@ -65,11 +65,35 @@ def _plain_value(segment: Segment) -> int:
     return int(segment.name) if segment.name and segment.name.isdecimal() and int(segment.name) else segment.value
 
 
+def choices(wanted: Sequence[str | int] | str | int) -> list[str]:
+    return list(map(str, [wanted] if isinstance(wanted, str | int) else wanted))
+
+
+def merged(
+    names: Mapping[int, str], cases: Sequence[Mapping[int, Image]]
+) -> tuple[dict[int, str], list[dict[int, Image]]]:
+    """Join the values that share a name, in any letter case, under the least of them."""
+    least = {
+        value: min(other for other in names if names[other].casefold() == name.casefold())
+        for value, name in names.items()
+    }
+    joined = []
+    for case in cases:
+        own = defaultdict(list)
+        for value, mask in case.items():
+            own[least.get(value, value)].append(mask)
+        joined.append({value: found[0] if len(found) == 1 else masks.union(found) for value, found in own.items()})
+    return {value: name for value, name in names.items() if least[value] == value}, joined
+
+
 def select(structures: dict[int, str], wanted: Sequence[str | int] | str | int) -> dict[int, str]:
-    """Apply `--label` choices: a value N, N=NAME, or a segment's NAME. NAME also names a set's only, unnamed, label."""
-    chosen, wanted = {}, [wanted] if isinstance(wanted, str | int) else wanted
+    """Apply `--label` choices: a value N, N=NAME, or a segment's NAME. NAME also names a set's only, unnamed, label.
+
+    Several values may get one name; `merged` then makes them one structure.
+    """
+    chosen, wanted = {}, choices(wanted)
     by_name = {name.casefold(): value for value, name in structures.items()}
-    for choice in map(str, wanted):
+    for choice in wanted:
         key, _, name = (text.strip() for text in choice.partition("="))
         if key.isdecimal() and int(key) in structures:
             value = int(key)
@@ -81,6 +105,4 @@ def select(structures: dict[int, str], wanted: Sequence[str | int] | str | int) 
             present = ", ".join(name if name == str(value) else f"{value}={name}" for value, name in structures.items())
             raise GraphSegError(f"No case has the label {key!r}; the labels are {present or 'none'}.")
         chosen[value] = name or structures[value]
-    if len(set(chosen.values())) < len(chosen):
-        raise GraphSegError("Two labels were given the same name.")
     return chosen or structures

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -18,12 +18,11 @@ from ..io.files import PathLike, fingerprint_of
 from ..io.graph_file import read_graph
 from ..io.images import content_digest, read_scan
 from ..method.examples import Example, check_examples
-from ..method.settings import MIN_CASES
 from ..progress import Progress, share, silent
 from . import structures
 from .annotations import Annotation, read_annotations
 from .consistency import contradictions
-from .layout import read_patients
+from .layout import DatasetLayout, read_patients
 
 # A structure with more than this share of its border against unknown voxels has no known shape.
 MAX_IGNORED_SHARE = 0.02
@@ -46,8 +45,8 @@ class TrainingSet:
     @property
     def digest(self) -> str:
         """Changes with anything in the dataset that would change a model."""
-        files = [(each.files.image, each.files.labels, each.files.landmarks) for each in self.annotations]
-        contents = [content_digest(path) for paths in files for path in paths if path]
+        files = [path for each in self.annotations for path in (each.files.image, *each.files.annotations)]
+        contents = list(map(cache(content_digest), files))
         sizes = [[masks.size(mask) for mask in each.masks.values()] for each in self.examples]
         return fingerprint_of(contents, sizes, self.structures, self.graph, [each.patient for each in self.examples])
 
@@ -128,40 +127,53 @@ def open_dataset(
     label: Sequence[str | int] | str | int = (),
     graph: PathLike | None = None,
     progress: Progress = silent,
-    least: int = MIN_CASES,
+    least: int = 1,
+    only_annotated: bool = False,
 ) -> TrainingSet:
     """Read and check one dataset folder, or several as one; one error lists every problem, a line each."""
-    roots, problems = dataset_roots(dataset), list[str]()
-    sets = [read_annotations(root, labels, problems, share(progress, k, len(roots))) for k, root in enumerate(roots)]
+    layouts, problems = [DatasetLayout(each, labels) for each in dataset_roots(dataset)], list[str]()
+    roots, wanted = [each.root for each in layouts], structures.choices(label)
+    sets = [
+        read_annotations(each, problems, share(progress, k, len(roots)), not only_annotated, wanted)
+        for k, each in enumerate(layouts)
+    ]
     annotations = _with_distinct_names(sets)
     if len(annotations) < least:
         count = f"{' with '.join(map(str, roots))} has {len(annotations)} annotated and accepted case(s)"
         raise GraphSegError("\n".join(problems) or f"{count}; training needs at least {least}.")
     present, by_value = structures.unify([annotation.segments for annotation in annotations])
-    chosen = structures.select(present, label)
+    chosen, by_value = structures.merged(structures.select(present, label), by_value)
     examples = [_example(annotation, case, chosen) for annotation, case in zip(annotations, by_value, strict=True)]
     starts = list(accumulate(map(len, sets), initial=0))
     problems += _disagreements(roots, [examples[start:end] for start, end in pairwise(starts)], chosen)
     if len({example.grid.ndim for example in examples}) == 1:
-        marked = {each.files.name: each.files.landmarks or each.files.labels for each in annotations}
+        marked = {each.files.name: each.files.annotations[-1] for each in annotations}
         problems += [
             f"{marked[name]} {cause}, unlike the other cases."
             for name, cause in contradictions(examples, chosen).items()
         ]
     problems += [
-        f"{annotation.files.labels} has the ignore label against {chosen[value]!r}; training needs its whole outline."
+        f"{annotation.files.annotations[0]} has the ignore label against {chosen[value]!r}; "
+        "training needs its whole outline."
         for annotation, example in zip(annotations, examples, strict=True)
         for value, mask in example.masks.items()
         if annotation.ignored is not None and _is_cut(mask, annotation.ignored)
     ]
     if problems:
         raise GraphSegError("\n".join(problems))
-    for root, own, start in zip(roots, sets, starts, strict=False):
-        names = [each.files.name for each in own]
-        for case, first in read_patients(root, names).items():
+    for layout, own, start in zip(layouts, sets, starts, strict=False):
+        names, listed = [each.files.name for each in own], layout.listing().patients
+        firsts = {listed[name]: name for name in names[::-1] if name in listed}
+        patients = {name: firsts[listed[name]] for name in names if name in listed}
+        for case, first in (patients | read_patients(layout.root, names)).items():
             place = start + names.index(case)
             examples[place] = replace(examples[place], patient=examples[start + names.index(first)].name)
-    check_examples(examples, chosen, least)
+    check_examples(examples, chosen)
     files = [Path(graph)] if graph else [path for root in roots if (path := root / "graph.json").exists()]
     edges = [edge for path in files for edge in _checked_graph(path, examples, list(chosen.values()))]
     return TrainingSet(annotations, examples, chosen, list(dict.fromkeys(edges)) or None, labels)
+
+
+def describe_pairing(dataset: Datasets, labels: str | None = None) -> str:
+    """Return which files of the datasets go together. This reads only their names, so it is quick."""
+    return "\n".join(DatasetLayout(each, labels).pairing() for each in dataset_roots(dataset))

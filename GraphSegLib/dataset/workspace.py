@@ -18,7 +18,7 @@ Edge = tuple[str, str]
 
 @dataclass(frozen=True)
 class _Change:
-    do: Callable[[], None]
+    do: Callable[[], None] | None
     undo: Callable[[], None]
 
 
@@ -27,7 +27,8 @@ class Workspace(CaseStore):
         super().__init__(root)
         self._done: list[_Change] = []
         self._undone: list[_Change] = []
-        self._unlisted = list(dict.fromkeys(name for case in self.cases() for name in self.drawing(case).points))
+        marked = sorted({*self.files("landmarks")} & {*self.cases()})
+        self._unlisted = list(dict.fromkeys(name for case in marked for name in self.drawing(case).points))
 
     def _graph(self) -> tuple[list[str], list[Edge]]:
         points, edges = read_graph(self.root / "graph.json") if (self.root / "graph.json").exists() else ([], [])
@@ -58,6 +59,15 @@ class Workspace(CaseStore):
         self._done.append(_Change(do, undo))
         self._undone.clear()
 
+    def remember(self, undo: Callable[[], None]) -> None:
+        """Let `undo` take back a change that has been made by other means, and that cannot be redone."""
+        self._done.append(_Change(None, undo))
+        self._undone.clear()
+
+    def forget_changes(self) -> None:
+        self._done.clear()
+        self._undone.clear()
+
     @property
     def can_undo(self) -> bool:
         return bool(self._done)
@@ -67,14 +77,15 @@ class Workspace(CaseStore):
         return bool(self._undone)
 
     def undo(self) -> None:
-        """Take back the last change of edges, or the last renaming or deletion of a landmark."""
+        """Take back the last change of edges, renaming or deletion of a landmark, or proposal."""
         if self._done:
             self._done[-1].undo()
-            self._undone.append(self._done.pop())
+            change = self._done.pop()
+            self._undone = [*self._undone, change] if change.do else []
 
     def redo(self) -> None:
-        if self._undone:
-            self._undone[-1].do()
+        if self._undone and (do := self._undone[-1].do):
+            do()
             self._done.append(self._undone.pop())
 
     def _check(self, *names: str, new: bool = False) -> None:
@@ -87,7 +98,8 @@ class Workspace(CaseStore):
     def add_points(self, *names: str) -> None:
         """Add landmarks to the list; cases that were annotated before simply lack them."""
         self._check(*names, new=True)
-        self._edit_graph(lambda points, edges: ([*points, *names], edges))
+        if names:
+            self._edit_graph(lambda points, edges: ([*points, *names], edges))
 
     def set_edges(self, edges: Sequence[Edge]) -> None:
         self._check(*(name for edge in edges for name in edge))

@@ -5,7 +5,6 @@ import numpy as np
 from ..dataset.training_set import TrainingSet
 from ..errors import GraphSegError
 from ..geometry.graph import components
-from ..method.settings import MIN_CASES
 
 # Scans whose thumbnails agree this well are copies, even if one was rescaled or compressed.
 COPY_CORRELATION = 0.998
@@ -20,7 +19,7 @@ def _patients(cases: TrainingSet) -> list[int]:
 
 
 def split_folds(
-    cases: TrainingSet, folds: int | str, seed: int, train_size: int | None, least: int = MIN_CASES
+    cases: TrainingSet, folds: int | str, seed: int, train_size: int | None, least: int = 1
 ) -> list[tuple[list[int], list[int]]]:
     """Return each fold's training and test cases. Copies of one scan, and scans of one patient, share a fold."""
     patients = _patients(cases)

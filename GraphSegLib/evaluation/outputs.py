@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..dataset.annotations import Annotation, checked_segments, filled_curves, working_drawing
+from ..dataset.case_files import by_case
 from ..dataset.label_scheme import LabelScheme
-from ..dataset.layout import by_case
+from ..dataset.matching import match_names
 from ..errors import GraphSegError
 from ..geometry.drawing import Drawing
 from ..geometry.scan import Scan
@@ -50,6 +51,18 @@ class Outputs:
             if reports
             else None
         )
+
+    def adopt_names(self, cases: Sequence[Annotation]) -> None:
+        """Find the outputs that are not named as their cases are: a result by its scan, a rater's file by its name."""
+        by_scan = {report.get("scan"): report for report in self.reports.values()}
+        for case in cases:
+            if case.files.name not in self.reports and case.digest in by_scan:
+                self.reports[case.files.name] = by_scan[case.digest]
+        names = [case.files.name for case in cases]
+        for files in self._labels, self._markups:
+            if not self.reports and not {*names} & {*files}:
+                paired = match_names(names, files, problems := list[str]())
+                files |= {} if problems else {name: own[""] for name, own in paired.items() if "" in own}
 
     def is_stale(self, case: Annotation) -> bool:
         """Tell whether the case's result was made from another image than the dataset has now."""

@@ -89,7 +89,10 @@ def _paired_masks(
     for value, name in (modelled or {}).items():
         if name.casefold() not in map(str.casefold, known.values()):
             known[value if value not in known else max(known) + 1] = name
-    wanted = structures.select(present, label)
+    wanted, truths = structures.merged(chosen := structures.select(present, label), truths)
+    if modelled is None and len(chosen) > len(wanted):
+        # Another rater's values are joined as the dataset's are.
+        known, found = structures.merged(known | {value: chosen[value] for value in known if value in chosen}, found)
     matched = match_structures(wanted, known, len(present) == 1)
     if wanted and known and not matched:
         raise GraphSegError(

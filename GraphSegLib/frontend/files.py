@@ -1,11 +1,10 @@
-"""Datasets that are being annotated, the files of a result, and the choices that the commands offer."""
+"""The files of a result, and the choices that the commands offer."""
 
-from ..dataset.layout import ACCEPTED, DRAFT
-from ..dataset.training_set import open_dataset
-from ..dataset.workspace import Workspace
-from ..io.files import IMAGE_SUFFIX, PathLike, visible
+from ..errors import ExistsError
+from ..io.files import PathLike, visible
 from ..io.label_values import Color, structure_color
 from ..io.labels import Segment, write_labels
+from ..io.markups import write_drawing
 from ..io.pictures import upright_matrix
 from ..io.surfaces import write_surfaces
 from ..io.tables import cell_text, columns_of, write_table
@@ -18,30 +17,27 @@ from ..results.summary import result_rows
 from ..solvers import SOLVERS
 
 __all__ = [
-    "ACCEPTED",
     "APPEARANCES",
     "BUNDLED_MODELS",
-    "DRAFT",
-    "IMAGE_SUFFIX",
     "MEASUREMENTS",
     "PRINTABLE_FILE",
     "SOLVERS",
     "VARIANTS",
     "Color",
+    "ExistsError",
     "PathLike",
     "Segment",
-    "Workspace",
     "cell_text",
     "change_rows",
     "columns_of",
     "describe_change",
     "is_bundled",
-    "open_dataset",
     "result_rows",
     "structure_color",
     "surface_files",
     "upright_matrix",
     "visible",
+    "write_drawing",
     "write_labels",
     "write_surfaces",
     "write_table",

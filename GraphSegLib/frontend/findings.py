@@ -120,6 +120,7 @@ class Findings:
     lacking: list[str] = field(default_factory=list)
     """The model's structures that were not found."""
     about: About | None = None
+    doubt: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,7 @@ def findings_of(result: Result, levels: Levels = CURVE_LEVELS) -> Findings:
         upright,
         lacking,
         about_model(result.model),
+        result.doubt,
     )
 
 

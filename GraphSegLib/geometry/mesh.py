@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from .graph import chain, paths, unique_edges
 from .image import Array, transform
@@ -55,6 +56,16 @@ class Mesh:
 
     def normals(self) -> Array:
         return unit(self.gather(self.cell_normals()))
+
+    def closest(self, points: Array) -> Array:
+        """Return the nearest places on this fine mesh: on the nearest vertex's tangent plane, close to it."""
+        nearest = KDTree(self.vertices, balanced_tree=False, compact_nodes=False).query(points)[1]
+        offsets, normals = points - self.vertices[nearest], self.normals()[nearest]
+        sideways = offsets - normals * (offsets * normals).sum(1, keepdims=True)
+        limit = (self.area() / len(self.vertices)) ** (1 / (self.ndim - 1)) / 2
+        return (
+            self.vertices[nearest] + sideways * (limit / np.maximum(np.linalg.norm(sideways, axis=1), limit))[:, None]
+        )
 
     def area(self) -> float:
         """Return the area, or the length in 2D."""

@@ -52,6 +52,8 @@ class Scan:
     """What a file format needs to write labels that overlay this input in every program."""
     frames: tuple[tuple[Path, int], ...] = field(default=(), repr=False)
     """For DICOM, each real slice's file and its frame there."""
+    x_first: bool = False
+    """Whether the user's own array is indexed [i, j, k], as nibabel's are."""
 
     @classmethod
     def of(cls, name: str, stored: Image, modality: str = "") -> "Scan":

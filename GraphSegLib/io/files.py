@@ -17,7 +17,7 @@ from ..errors import GraphSegError, WriteError
 PathLike = str | os.PathLike[str]
 
 IMAGE_SUFFIX = re.compile(r"\.((nii|hdr|img)(\.gz)?|(seg\.)?nrrd|nhdr|mha|mhd|png|tiff?|jpe?g|bmp|dcm)$", re.IGNORECASE)
-MARKUP_SUFFIX = re.compile(r"\.((mrk\.)?json|fcsv|csv)$", re.IGNORECASE)
+MARKUP_SUFFIX = re.compile(r"\.((mrk\.)?json|fcsv|csv|tps)$", re.IGNORECASE)
 
 
 # A lock is held for milliseconds, so an older one was left by a process that died.
@@ -137,6 +137,14 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
     write_text(path, json.dumps(content, indent=indent, ensure_ascii=False) + "\n")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with reading(path):
+            return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise GraphSegError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'.") from error
 
 
 def read_json(path: Path) -> Any:

@@ -1,9 +1,12 @@
 """Reading scans: choosing the codec for a file, and making its values grey."""
 
 import hashlib
+import os
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,6 +18,7 @@ from ..geometry.padding import without_nan
 from ..geometry.scan import Scan
 from ..progress import threaded
 from . import itk
+from .arrays import is_array_image, stored_from_array
 from .files import (
     PathLike,
     case_name,
@@ -31,7 +35,13 @@ from .nifti import NIFTI_SUFFIXES, read_nifti, write_nifti
 from .pictures import PICTURE_SUFFIXES, read_picture
 from .stored import StoredImage, rescaled
 
-ScanLike: TypeAlias = PathLike | sitk.Image | Scan
+
+class NibabelImage(Protocol):
+    dataobj: Any
+    affine: Any
+
+
+ScanLike: TypeAlias = PathLike | sitk.Image | NibabelImage | Array | tuple[Array, Array] | Scan
 
 ARCHIVE_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".tgz")
 # Their voxels lie in other files.
@@ -89,13 +99,25 @@ def grey_scan(name: str, stored: StoredImage, source: object = None) -> Scan:
     return stored.as_scan(name, without_nan(grey))
 
 
-def read_scan(source: ScanLike, series: int | None = None) -> Scan:
-    """Read an image file, a DICOM folder or its DICOMDIR, or wrap a SimpleITK image."""
-    if not isinstance(source, Scan | sitk.Image):
-        return grey_scan(case_name(Path(source)), read_stored(Path(source), series), source)
+def read_scan(source: ScanLike, series: int | None = None, name: str | None = None) -> Scan:
+    """Read an image file, a DICOM folder or its DICOMDIR, or wrap an image in memory; perhaps under another `name`."""
+    if name is not None and not re.fullmatch(r"[^./\\\0][^/\\\0]*", name):
+        raise UsageError(f"{name!r} cannot name a scan, since it could not be the name of its results' folder.")
+    if isinstance(source, str | os.PathLike):
+        return grey_scan(name or case_name(Path(source)), read_stored(Path(source), series), source)
     if series is not None:
         raise UsageError("--series picks a volume of a DICOM folder, but the image is in memory.")
-    return source if isinstance(source, Scan) else grey_scan("scan", stored_from_sitk(source, "The image"), "The image")
+    if isinstance(source, Scan):
+        return source if name is None else replace(source, name=name)
+    if isinstance(source, sitk.Image):
+        return grey_scan(name or "scan", stored_from_sitk(source, "The image"), "The image")
+    if not is_array_image(source):
+        raise GraphSegError(
+            f"A {type(source).__name__} is no image; give a path, a SimpleITK or nibabel image, or (array, affine)."
+        )
+    file = getattr(source, "get_filename", lambda: None)()
+    scan = grey_scan(name or (case_name(Path(file)) if file else "scan"), stored_from_array(source), "The image")
+    return replace(scan, x_first=True)
 
 
 def write_image(path: Path, image: Image, header: object = None) -> None:

@@ -13,7 +13,8 @@ from ..geometry.drawing import Curve, Drawing
 from ..geometry.image import Array
 from ..geometry.scan import Scan
 from .files import MARKUP_SUFFIX, case_name, read_json, visible, write_json
-from .point_tables import read_point_table
+from .point_tables import read_point_table, tables_by_case
+from .tps import read_specimens
 
 SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 # Slicer numbers a curve's control points after their node; any other label marks an anchor.
@@ -80,13 +81,29 @@ def _read_json_markups(path: Path, default_name: str, marks: _Marks) -> None:
         raise GraphSegError(f"{path} is not a Slicer markups file ({type(error).__name__}: {error}).") from error
 
 
-def _read_marks(path: Path, ndim: int) -> _Marks:
-    marks = _Marks()
+def _read_tps(path: Path, scan: Scan | None, case: str | None, marks: _Marks) -> None:
+    if len(specimens := read_specimens(path)) != 1 and case is None:
+        raise GraphSegError(f"{path} holds {len(specimens)} specimens; put it in the dataset as landmarks.tps.")
+    specimen = specimens[case or next(iter(specimens))]
+    points, *curves = (specimen.in_lps(block, scan, path) for block in range(len(specimen.blocks)))
+    marks.points += [(f"point-{k}", at) for k, at in enumerate(points, 1) if np.isfinite(at).all()]
+    marks.curves += [(f"curve {k}", Curve(each[np.isfinite(each).all(1)], False)) for k, each in enumerate(curves, 1)]
+
+
+def cases_in(path: Path) -> list[str]:
+    """Return the cases that a table or a TPS file names."""
+    return list(read_specimens(path) if path.suffix.lower() == ".tps" else tables_by_case(path))
+
+
+def _read_marks(path: Path, scan: Scan | None, case: str | None = None) -> _Marks:
+    marks, ndim = _Marks(), 2 if scan is None else scan.image.ndim
     for file in [file for file in visible(path) if MARKUP_SUFFIX.search(file.name)] if path.is_dir() else [path]:
         if file.suffix.lower() == ".json":
             _read_json_markups(file, case_name(file) if path.is_dir() else "curve", marks)
+        elif file.suffix.lower() == ".tps":
+            _read_tps(file, scan, case, marks)
         else:
-            points, in_pixels = read_point_table(file, ndim)
+            points, in_pixels = read_point_table(file, ndim, case)
             marks.points += points
             marks.in_pixels |= in_pixels
     return marks
@@ -107,7 +124,7 @@ def _as_slicer_shows(scan: Scan | None, positions: Sequence[Array], in_pixels: b
 
 def read_points(path: Path, scan: Scan | None = None) -> Named:
     """Return a file's placed points in order, whatever their labels, for the `scan` that they lie on."""
-    marks = _read_marks(path, 2 if scan is None else scan.image.ndim)
+    marks = _read_marks(path, scan)
     factors = _as_slicer_shows(scan, [at for _, at in marks.points], marks.in_pixels)
     return [(name, at * factors) for name, at in marks.points]
 
@@ -121,9 +138,14 @@ def _by_name(items: Iterable[tuple[str, Any]], path: Path) -> dict[str, Any]:
     return named
 
 
-def read_drawing(path: Path, scan: Scan | None = None) -> Drawing:
-    """Read the marks on a `scan` from one file, or from a folder of them, since Slicer saves a file for each curve."""
-    marks = _read_marks(path, 2 if scan is None else scan.image.ndim)
+def read_drawing(path: Path, scan: Scan | None = None, case: str | None = None) -> Drawing:
+    """Read the marks on a `scan` from one file, or from a folder of them, since Slicer saves a file for each curve.
+
+    With a `case`, the file holds those of all cases.
+    """
+    marks = _read_marks(path, scan, case)
+    if not any(name for name, _ in marks.points):
+        marks.points = [(f"F-{k}", at) for k, (_, at) in enumerate(marks.points, 1)]
     drawing = Drawing(_by_name(marks.points, path), _by_name(marks.curves, path))
     factors = _as_slicer_shows(scan, [positions for _, positions in drawing.marks], marks.in_pixels)
     return drawing.mapped(lambda positions: positions * factors)
@@ -133,7 +155,8 @@ def _markup(
     kind: str, name: str, labels: Sequence[str], positions: Array, display: Mapping[str, Any]
 ) -> dict[str, Any]:
     points = [
-        {"label": label, "position": at} for label, at in zip(labels, np.round(positions, 4).tolist(), strict=True)
+        {"label": label, "description": "", "position": at}
+        for label, at in zip(labels, np.round(positions, 4).tolist(), strict=True)
     ]
     placed = {"coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": points}
     return {"type": kind, "name": name, **placed, "display": dict(display)}

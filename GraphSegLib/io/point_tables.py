@@ -1,18 +1,22 @@
 """Points in tables: Slicer's .fcsv, and CSV as Slicer or a spreadsheet saves it."""
 
 import csv
+import io
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import GraphSegError
 from ..geometry.image import Array
-from .files import reading
+from .files import case_name, read_text
+from .tables import split_rows
 
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 SLICER_3_COLUMNS = "label,x,y,z,sel,vis"
+CASE_COLUMNS = ("case", "image", "file", "filename", "specimen", "subject", "scan")
 NAME_COLUMNS = ("label", "name", "landmark", "point")
 # Column names for each direction, with the sign that turns it into LPS.
 AXIS_COLUMNS = ({"l": 1, "r": -1, "x": 1}, {"p": 1, "a": -1, "y": 1}, {"s": 1, "z": 1})
@@ -35,11 +39,7 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
 
 def _read_lines(path: Path) -> tuple[list[str], bool]:
     """Return the table's lines, with a header row even if an .fcsv has none, and whether x and y are RAS."""
-    try:
-        with reading(path):
-            text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise GraphSegError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'.") from error
+    text = read_text(path)
     is_fcsv = path.suffix.lower() == ".fcsv"
     # Slicer can leave a carriage return in the middle of a row.
     lines = (text.replace("\r,", ",") if is_fcsv and "\n" in text else text).splitlines(keepends=True)
@@ -74,17 +74,56 @@ def _check_no_summary(points: Sequence[tuple[str, Array]], path: Path) -> None:
         raise GraphSegError(f"{path} has the row {summaries[0]!r}, which is a total or a mean, not a point; remove it.")
 
 
-def read_point_table(path: Path, ndim: int) -> tuple[list[tuple[str, Array]], bool]:
+def _wide_columns(header: Sequence[str]) -> dict[str, dict[str, int]]:
+    """Return, by point and by axis, the places of columns that are named like nasion_x, or like x1."""
+    found: dict[str, dict[str, int]] = {}
+    for place, cell in enumerate(header):
+        if match := re.fullmatch(r"(?P<name>.*?\d|.+?(?=[_. -]))[_. -]?(?P<axis>[xyz])", cell, re.I) or re.fullmatch(
+            r"(?P<axis>[xyz])[_. -]?(?P<name>\d+)", cell, re.I
+        ):
+            found.setdefault(f"point-{match['name']}" if match["name"].isdecimal() else match["name"], {})[
+                match["axis"].lower()
+            ] = place
+    return {name: axes for name, axes in found.items() if {"x", "y"} <= {*axes}}
+
+
+@lru_cache(4)
+def _split(text: str, path: Path) -> dict[str, list[str]]:
+    header, rows, delimiter = split_rows(text, path)
+    folded = [cell.casefold() for cell in header]
+    if (key := next((folded.index(name) for name in CASE_COLUMNS if name in folded), None)) is None:
+        return {}
+    wide, tables = _wide_columns(header), dict[str, list[list[str]]]()
+    axes = "xyz" if all("z" in each for each in wide.values()) else "xy"
+    for row in rows:
+        own = tables.setdefault(case_name(Path(row[key].replace("\\", "/"))), [["label", *axes] if wide else header])
+        own += [[name, *(row[each[axis]] for axis in axes)] for name, each in wide.items()] if wide else [row]
+    written = {}
+    for case, own in tables.items():
+        csv.writer(buffer := io.StringIO(), delimiter=delimiter).writerows(own)
+        written[case] = buffer.getvalue().splitlines()
+    return written
+
+
+def tables_by_case(path: Path) -> dict[str, list[str]]:
+    """Split a table with a column of cases into each one's own, as lines. It has a row for each point, or each case."""
+    return _split(read_text(path), path)
+
+
+def read_point_table(path: Path, ndim: int, case: str | None = None) -> tuple[list[tuple[str, Array]], bool]:
     """Return the named LPS points for an image of `ndim` dimensions, and whether the header gives them in pixels.
 
-    A row without a position, or that Slicer marks as not defined, is left out.
+    A row without a position, or that Slicer marks as not defined, is left out. With a `case`, the table is one
+    for all cases.
     """
-    lines, is_ras = _read_lines(path)
+    lines, is_ras = _read_lines(path) if case is None else (tables_by_case(path)[case], False)
     try:
         start, delimiter, columns = _find_header(lines, path)
         rows = list(csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise GraphSegError(f"{path} is not a table of points: {error}.") from error
+    if case is None and {*columns} & {*CASE_COLUMNS} and len(tables_by_case(path)) > 1:
+        raise GraphSegError(f"{path} holds the points of several cases; put it in the dataset as landmarks.csv.")
     name_column = next(name for name in NAME_COLUMNS if name in columns)
     axes = [next((name for name in names if name in columns), "") for names in AXIS_COLUMNS]
     if ndim == 3 and not axes[2]:

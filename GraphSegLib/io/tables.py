@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..errors import GraphSegError
 from .files import reading, whole_file
 
 
@@ -44,3 +45,18 @@ def table_columns(path: Path) -> list[str]:
     """Return the names in the first line of a CSV file."""
     with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.readline(10_000).strip().split(",")
+
+
+def split_rows(text: str, path: Path) -> tuple[list[str], list[list[str]], str]:
+    """Return a table's header, its rows that hold anything, filled up to the header's length, and its delimiter."""
+    lines = [line for line in text.splitlines(keepends=True) if not line.lstrip('"').startswith(("#", "sep="))]
+    first = next((line for line in lines if line.strip(",;\t| \r\n")), "")
+    delimiter = max(",;\t|", key=first.count)
+    try:
+        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
+    except csv.Error as error:
+        raise GraphSegError(f"{path} is not a table: {error}.") from error
+    header, *rows = [row for row in rows if any(row)] or [[]]
+    if long := next((row for row in rows if any(row[len(header) :])), None):
+        raise GraphSegError(f"{path} has more cells than columns in the row that starts with {long[0]!r}.")
+    return header, [[*row, *[""] * len(header)][: len(header)] for row in rows], delimiter

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..errors import GraphSegError
 from ..geometry.drawing import Drawing
 from ..geometry.image import Grid, Image
+from .settings import MIN_CASES
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,9 @@ class Example:
     """The case's other labels, which are not to be found but show what lies around those that are."""
 
 
-def check_examples(examples: Sequence[Example], structures: Mapping[int, str], least: int) -> None:
-    """Refuse, before any long work, a set that cannot give a model."""
+def check_examples(examples: Sequence[Example], structures: Mapping[int, str]) -> None:
+    """Refuse, before any long work, a structure that only a few of the cases have: its name may be a slip."""
+    least = min(MIN_CASES, (len(examples) + 1) // 2)
     counts = {f"The structure {name!r}": sum(label in e.masks for e in examples) for label, name in structures.items()}
     for name in dict.fromkeys(name for e in examples for name in (*e.drawing.points, *e.drawing.curves)):
         counts[f"The landmark {name!r}"] = sum(name in e.drawing.points or name in e.drawing.curves for e in examples)

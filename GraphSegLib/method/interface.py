@@ -100,6 +100,8 @@ class FittedLandmarks:
     energy_bounds: tuple[float, float] | None = None
     unusual: bool = False
     doubts: Sequence[Doubt] = ()
+    doubt: float = 1.0
+    """It grows with the chance that they need correction."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +117,8 @@ class FittedRegion(FittedLandmarks):
 
     region: Region
     field: Image
+    on_border: bool = False
+    """Whether the landmarks are all meant to lie on the border."""
     upright: Array | None = None
     """The affine that turned the scan, if the region was not found lying as the header says."""
 

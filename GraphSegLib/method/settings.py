@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..errors import UsageError
 
 MIN_CASES = 3
+"""Fewer cases give no statistics of their own."""
 METHODS = ("graph", "loci")
 APPEARANCES = ("learned", "profiles")
 RHO_METHODS = ("validation", "balance")
@@ -46,7 +47,7 @@ class Settings:
 
     @property
     def least_cases(self) -> int:
-        return MIN_CASES if self.method == "graph" else 1
+        return MIN_CASES if self.appearance == "profiles" else 1
 
     def as_json(self) -> dict[str, object]:
         return {**dataclasses.asdict(self), "variants": list(self.variants)}

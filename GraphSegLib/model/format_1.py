@@ -27,6 +27,7 @@ CASCADE: dict[str, Any] = {
     "contrast_floor": 0.04,
     "position_extents": 3.0,
     "spread_gain": 8.0,
+    "rival_margin": 24,
     "outer_margin": 1000,
 }
 BORDER: dict[str, Any] = {

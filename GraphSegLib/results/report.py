@@ -26,6 +26,7 @@ class Report(TypedDict):
     graphseg: str
     volume_ml: NotRequired[float]
     doubts: NotRequired[list[dict[str, Any]]]
+    points: NotRequired[list[str]]
     corrections: NotRequired[list[str]]
     parts: NotRequired[list[dict[str, Any]]]
     parts_note: NotRequired[str]

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import SimpleITK as sitk
 
 from ..geometry.drawing import Curve, Drawing
-from ..geometry.image import Array
+from ..geometry.filters import to_sitk
+from ..geometry.image import Array, Image
 from ..geometry.scan import Scan
 from ..io.files import PathLike, fingerprint_of, write_text
 from ..io.images import content_digest
@@ -32,7 +34,7 @@ from .report import Report, new_report
 from .resection import Plan, plan_resection
 from .status import doubt_rows, doubts_of, review_notes
 from .structure import CURVE_LEVELS, Structure
-from .summary import check_own_summary, write_summary
+from .summary import check_own_summary, result_rows, write_summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +75,12 @@ class Result:
         ]
 
     @property
+    def doubt(self) -> float:
+        """How likely the result is to need correction: a number to sort cases by, about 1 for a usual one."""
+        fitted = [*self.solution.regions, *filter(None, [self.solution.points])]
+        return max(each.doubt for each in fitted) + len(self.model.structures) - len(self.structures)
+
+    @property
     def status(self) -> str:
         return "review" if self.notes else "ok"
 
@@ -88,18 +96,33 @@ class Result:
         return {region.label: region.overlaps for region in self.model.method.regions}
 
     @cached_property
-    def layers(self) -> Array:
-        """The label values on the input's grid, (*shape, layers); structures that may overlap get a layer each."""
+    def _layers(self) -> Array:
         layers = pack_layers([each.segment for each in self.structures], self.scan.image.grid, self._overlaps)[0]
         return layers.reshape(*self.scan.grid.shape, -1)
 
     @property
+    def layers(self) -> Array:
+        """The label values as `labels` has them, with one more axis; structures that may overlap get a layer each."""
+        return np.moveaxis(self._layers.T, 0, -1) if self.scan.x_first else self._layers
+
+    @property
     def labels(self) -> Array:
-        """The label values on the input's grid, indexed [k, j, i]; where structures overlap, the later layer's."""
+        """The label values on the input's grid; where structures overlap, the later layer's.
+
+        They are indexed [k, j, i], or as the input is if that was a NumPy array or a nibabel image.
+        """
         labels = self.layers[..., 0]
         for layer in np.moveaxis(self.layers, -1, 0)[1:]:
             labels = np.where(layer > 0, layer, labels)
         return labels
+
+    def to_sitk(self) -> sitk.Image:
+        """Return the `labels` as a SimpleITK image."""
+        return to_sitk(Image(self.labels.T if self.scan.x_first else self.labels, self.scan.grid.affine))
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return the rows of results.csv, one for each structure, as `pandas.DataFrame` takes them."""
+        return result_rows([self.report()])
 
     def _by_name(self, fitted: FittedLandmarks | None) -> dict[str, Array]:
         return dict(zip(fitted.names, self.scan.to_lps(fitted.positions), strict=True)) if fitted else {}
@@ -111,8 +134,12 @@ class Result:
 
     @cached_property
     def landmarks(self) -> dict[str, Array]:
-        """The named points, then each region's corresponding landmarks."""
-        return self.points | {name: at for each in self.solution.regions for name, at in self._by_name(each).items()}
+        """The named points, then each region's corresponding landmarks, which lie on its border."""
+        found = self.points
+        for fitted, structure in zip(self.solution.regions, self.structures, strict=True):
+            positions = structure.surface.closest(fitted.positions) if fitted.on_border else fitted.positions
+            found |= self._by_name(replace(fitted, positions=positions))
+        return found
 
     def curves(self, levels: int | Sequence[float] = CURVE_LEVELS) -> Drawing:
         """Return the drawn curves that the model learned, and the structures' outlines."""
@@ -150,6 +177,7 @@ class Result:
             "structures": [each.measurements() for each in self.structures],
             "energy_bounds": {name: each.energy_bounds for name, each in fitted if each and each.energy_bounds},
             "doubts": doubt_rows(self.doubts),
+            "points": list(self.points),
             "corrections": describe_corrections(self.pins),
             "counts": card.about.get("counts"),
             "dimensions": self.scan.image.ndim,

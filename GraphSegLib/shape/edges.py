@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..geometry.graph import tree_weights
 from ..geometry.image import Array, transform
-from ..geometry.pose import fit_pose
+from ..geometry.pose import fit_pose, radius
 from .modes import Modes, corrections
 from .triangles import Triangles, learn_triangles, whitened_terms
 
@@ -16,6 +16,8 @@ from .triangles import Triangles, learn_triangles, whitened_terms
 PRIOR_CASES = 2.0
 # No edge is known better than this share of its length.
 MIN_DEVIATION = 0.02
+# Fewer cases than this say nothing of variation, so edges are taken to vary by this share of their length.
+FEW_CASES, GUESSED_DEVIATION = 3, 0.15
 
 
 @dataclass(frozen=True)
@@ -120,11 +122,15 @@ def learn_shape(aligned: Array, placed: Array, edges: Array, variants: Collectio
     lengths = np.linalg.norm(edge_means, axis=1)[:, None, None]
     lengths = np.maximum(lengths, 0.2 * lengths.sum() / max(len(edges), 1) + 1e-6)
     variance_per_mm = np.trace(scatter, axis1=1, axis2=2).sum() / max(ndim * (degrees_of_freedom * lengths).sum(), 1e-9)
+    if len(aligned) < FEW_CASES:
+        variance_per_mm = max(variance_per_mm, GUESSED_DEVIATION**2 * lengths.sum() / max(len(edges), 1))
     pooled = np.eye(ndim) * variance_per_mm * lengths
     covariances = (scatter + PRIOR_CASES * pooled) / (degrees_of_freedom + PRIOR_CASES)
     covariances += np.eye(ndim) * (MIN_DEVIATION * lengths) ** 2
 
-    variance = np.nanmean((placed - mean) ** 2, 0)
+    variance = (
+        np.nanmean((placed - mean) ** 2, 0) + (len(placed) < FEW_CASES) * (GUESSED_DEVIATION * radius(mean)) ** 2 / ndim
+    )
     spread = np.sqrt((len(placed) * variance + PRIOR_CASES * variance.mean()) / (len(placed) + PRIOR_CASES))
     model = ShapeModel(mean, spread, edges, edge_means, covariances)
     if "third-order" in variants:

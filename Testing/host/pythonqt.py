@@ -13,7 +13,7 @@ CLASSES = """Qt QAbstractItemView QCheckBox QComboBox QDesktopServices QDoubleSp
 QHBoxLayout QKeySequence
 QLabel QLineEdit QListWidget QListWidgetItem QPlainTextEdit QProgressBar QPushButton QSettings QShortcut QSpinBox
 QTableWidget QTableWidgetItem QTabWidget QTimer QUrl QVBoxLayout QWidget"""
-METHODS = """addItem addItems addLayout addRow addStretch addTab addWidget checkState clear click currentRow hide
+METHODS = """addItem addItems addLayout addRow addStretch addTab addWidget checkState clear clearSelection click hide
 horizontalHeader insertLayout insertWidget item itemText layout resizeColumnsToContents selectRow setCheckState
 setEditTriggers setFixedHeight setHorizontalHeaderLabels setItem setKey setRange setSelectionBehavior setSelectionMode
 setSizeAdjustPolicy setText setTextFormat setValue text value verticalHeader"""

@@ -28,7 +28,7 @@ LAYERS = [
 SLICER_MAY_IMPORT = {
     "",
     "progress",
-    *(f"frontend.{name}" for name in ("files", "findings", "geometry", "surgery", "templates")),
+    *(f"frontend.{name}" for name in ("annotating", "files", "findings", "geometry", "surgery", "templates")),
 }
 
 

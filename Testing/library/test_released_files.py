@@ -8,7 +8,7 @@ from dataclasses import is_dataclass
 
 import numpy as np
 import pytest
-from support.released import RELEASES, describe_dataset
+from support.released import RELEASES, describe_dataset, fitted_landmarks
 
 import GraphSegLib as gs
 from GraphSegLib.model.migrations import VERSION
@@ -35,7 +35,7 @@ def test_a_model_gives_its_masks_and_points_also_once_saved_again(model, tmp_pat
         # Another processor may round a voxel on the border the other way.
         assert np.count_nonzero(now.labels != then["labels"]) <= 0.001 * np.count_nonzero(then["labels"])
         assert list(now.landmarks) == then["names"].tolist()
-        assert np.linalg.norm(list(now.landmarks.values()) - then["landmarks"], axis=1).mean() < 0.02
+        assert np.linalg.norm(fitted_landmarks(now) - then["landmarks"], axis=1).mean() < 0.02
 
 
 def test_the_digest_is_the_files():

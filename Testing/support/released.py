@@ -10,8 +10,14 @@ from GraphSegLib.dataset.workspace import Workspace
 RELEASES = sorted(path.parent for path in (Path(__file__).parents[1] / "fixtures").glob("*/expected.json"))
 
 
+def fitted_landmarks(result):
+    """Return where the graphs put the landmarks, before those of regions are moved onto the final border."""
+    fitted = [*filter(None, [result.solution.points]), *result.solution.regions]
+    return np.vstack([result.scan.to_lps(each.positions) for each in fitted])
+
+
 def save_result(result, path):
-    positions = np.array(list(result.landmarks.values()), np.float32)
+    positions = np.float32(fitted_landmarks(result))
     np.savez_compressed(path, labels=result.labels, names=np.array(list(result.landmarks)), landmarks=positions)
 
 

@@ -7,17 +7,23 @@ from typing import Any
 import qt
 
 from GraphSegLib import GraphSegError
+from GraphSegLib.frontend.annotating import ACCEPTED, FAILED_DOUBT, Added, DuplicateError, by_doubt, proposal_of
 
 from ..annotation import GRAPHS, Annotator
 from ..logic import Logic
+from ..proposing import EDITED_CASE
 from ..scene import markups, segments
 from ..scene.case import CaseNodes
-from .common import Panel, Widget, confirm, fill, label, nodeSelector, row, setItems, table
+from .common import PLACING, Panel, Widget, confirm, fill, label, nodeSelector, row, setItems, table
 from .models import ModelChoice
 from .segment import openSegmentEditor
 
 # Alt+Left and Alt+Right are Slicer's own, and a second shortcut on them would disable both.
 SHORTCUTS = {"Next": "Alt+PgDown", "Previous": "Alt+PgUp", "Accept": "Alt+Return"}
+
+
+def _doubtCell(doubt: float | None) -> dict[str, str]:
+    return {} if doubt is None else {"Doubt": "not found" if doubt == FAILED_DOUBT else f"{doubt:.2f}"}
 
 
 class AnnotatePanel(Panel):
@@ -26,6 +32,7 @@ class AnnotatePanel(Panel):
         self.models, self._guided = models, False
         self._shownCase: CaseNodes | None = None
         self._buildCases()
+        self._buildProposals()
         self._buildLandmarks()
         self._buildGraph()
         self._buildOutlines()
@@ -54,6 +61,7 @@ class AnnotatePanel(Panel):
         form.addRow(
             row(
                 self.button("Open or create...", "Choose a dataset, or an empty folder for a new one.", self._open),
+                self.button("Open a list...", "Choose a CSV that lists each case's files.", self._openList),
                 self.folder,
             )
         )
@@ -61,6 +69,7 @@ class AnnotatePanel(Panel):
             row(
                 self.volume,
                 self.button("Add volume", "Copy its voxels, without patient tags.", self._add, self._cannotAdd),
+                self.button("Add a folder...", "Copy every scan in a folder.", self._addFolder, self._noDataset),
             )
         )
         form.addRow(self.cases)
@@ -68,10 +77,23 @@ class AnnotatePanel(Panel):
             row(
                 self._caseButton("Previous", "Open the previous case.", lambda: self.annotator.step(-1)),
                 self._caseButton("Next", "Open the next case.", lambda: self.annotator.step(1)),
-                self._caseButton(
-                    "Pre-annotate", "Let the Segment tab's model fill in this case.", self._preannotate, self.busy
-                ),
                 self._caseButton("Accept", "Train on this case; click again to make it a draft.", self._accept),
+            )
+        )
+        self.caseName = qt.QLineEdit()
+        self.caseName.placeholderText = "new name, then Enter"
+        self.caseName.connect("returnPressed()", lambda: self.attempt(self._renameCase))
+        form.addRow(
+            row(
+                self.caseName,
+                self._caseButton("Remove case", "Take it out of the dataset.", self._removeCase),
+                self.button("Export key...", "Save which scan each case came from.", self._exportKey, self._noCase),
+                self.button(
+                    "Export cohort...",
+                    "Tables and markups of the accepted cases.",
+                    lambda: self.exportCohort(self.annotator.workspace.source),
+                    self._noCase,
+                ),
             )
         )
         self.buttons["Accept"].checkable = True
@@ -80,6 +102,32 @@ class AnnotatePanel(Panel):
             lambda line, _: self.attempt(lambda: self.annotator.openCase(self.cases.item(line, 0).text())),
         )
         self.volume.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self.refresh())
+
+    def _buildProposals(self) -> None:
+        form, self.proposal = self.section("Start from a model"), label()
+        form.addRow(self.proposal)
+        form.addRow(
+            row(
+                self._caseButton("Pre-annotate", "Fill in what this case lacks.", self._preannotate, self.busy),
+                self._caseButton(
+                    "Pre-annotate all", "Every case that nobody has worked on, in the background.", self._preannotateAll
+                ),
+                self._caseButton(
+                    "Undo",
+                    "Undo a proposal, a pin, or a change of edges or names.",
+                    lambda: self.annotator.undo(),
+                    lambda: None if self.annotator.workspace.can_undo else "Nothing to undo.",
+                ),
+            )
+        )
+        self.placing = {
+            kind: self._caseButton(text, tip, partial(self._togglePins, kind)) for kind, (text, tip) in PLACING.items()
+        }
+        for button in self.placing.values():
+            button.checkable = True
+        form.addRow(row(*self.placing.values()))
+        self.logic.events.casePinsMoved.connect(lambda: self.attempt(self._refit))
+        self.models.changed.connect(self.refresh)
 
     def _buildLandmarks(self) -> None:
         form = self.section("Landmarks")
@@ -112,11 +160,14 @@ class AnnotatePanel(Panel):
         rename = self._caseButton(
             "Rename",
             "Give it this name in every case.",
-            lambda: self.annotator.rename(self._point(), self.name.text.strip()),
+            self._rename,
             self._noPoint,
         )
         form.addRow(row(self.name, add, rename))
-        self.points.connect("cellClicked(int,int)", lambda line, _: self.refresh())
+        self.points.connect("cellClicked(int,int)", lambda line, _: self.attempt(partial(self._select, line)))
+        self.name.connect(
+            "returnPressed()", lambda: self.buttons["Add" if self._noCase() or self._noPoint() else "Rename"].click()
+        )
 
     def _buildGraph(self) -> None:
         form = self.section("Graph (optional: without edges, one is learned)")
@@ -126,19 +177,13 @@ class AnnotatePanel(Panel):
             lambda: self.annotator.joiner.toggle(),
         )
         join.checkable = True
-        undo = self._caseButton(
-            "Undo",
-            "Undo a change of edges or names.",
-            lambda: self.annotator.undo(),
-            lambda: None if self.annotator.workspace.can_undo else "Nothing to undo.",
-        )
         redo = self._caseButton(
             "Redo",
-            "Redo it.",
+            "Redo a change of edges or names.",
             lambda: self.annotator.redo(),
             lambda: None if self.annotator.workspace.can_redo else "Nothing to redo.",
         )
-        form.addRow(row(join, undo, redo))
+        form.addRow(row(join, redo))
         form.addRow(
             row(
                 *(
@@ -196,28 +241,25 @@ class AnnotatePanel(Panel):
             raise GraphSegError("Add a volume to the dataset first.")
         return self.annotator.case
 
+    def _noDataset(self) -> str | None:
+        return "Open or create a dataset first." if self.logic.annotator is None else None
+
     def _noCase(self) -> str | None:
-        if self.logic.annotator is None:
-            return "Open or create a dataset first."
-        return "Add a volume to the dataset first." if self.annotator.case is None else None
+        return self._noDataset() or ("Add a volume to the dataset first." if self.annotator.case is None else None)
 
     def _cannotAdd(self) -> str | None:
         if self.logic.annotator is None:
-            return "Open or create a dataset first."
+            return self._noDataset()
         node, case = self.volume.currentNode(), self.annotator.case
         return (
             "To add a case, load a scan and choose it here." if node is None or (case and node is case.volume) else None
         )
 
     def _noPoint(self) -> str | None:
-        return (
-            None
-            if 0 <= self.points.currentRow() < self.points.rowCount
-            else "Select a landmark in the list to change it."
-        )
+        return None if self.annotator.selected else "Select a landmark in the list to change it."
 
     def _point(self) -> str:
-        return str(self.points.item(self.points.currentRow(), 0).text())
+        return str(self.annotator.selected)
 
     def update(self) -> None:
         annotator = self.logic.annotator
@@ -230,7 +272,21 @@ class AnnotatePanel(Panel):
         states, names = (annotator.workspace.cases(), annotator.workspace.points) if annotator else ({}, [])
         placed, missing = (case.placed(), case.missing()) if case else ({}, [])
         self.folder.text = annotator.workspace.root.name if annotator else ""
-        fill(self.cases, [{"Case": name, "State": state} for name, state in states.items()])
+        doubts = by_doubt(annotator.workspace) if annotator else {}
+        fill(
+            self.cases,
+            [
+                {"Case": name, "State": states[name]} | _doubtCell(doubt)
+                for name, doubt in doubts.items()
+                if name in states
+            ],
+        )
+        proposal = proposal_of(annotator.workspace, case.name) if annotator and case else None
+        self.proposal.text = f"Model: {self.models.name}, as chosen in the Segment tab." + (
+            f" This case was proposed by {proposal['model']}." if proposal else ""
+        )
+        for kind, button in self.placing.items():
+            button.checked = bool(case and self.logic.proposer and markups.isPlacing(self.logic.proposer.points(kind)))
         fill(
             self.points,
             [
@@ -247,9 +303,11 @@ class AnnotatePanel(Panel):
         self.buttons["Accept"].checked = case is not None and states.get(case.name) == "accepted"
         self.guide.text = ""
         if annotator is not None and case is not None:
-            self.cases.selectRow(list(states).index(case.name) if case.name in states else -1)
-            following = annotator.nextPoint()
-            self.guide.text = f"Next: {following}" if following else "Each click adds a new landmark."
+            self.cases.selectRow(list(doubts).index(case.name) if case.name in doubts else -1)
+            following = annotator.selected
+            self.points.selectRow(names.index(following)) if following in names else self.points.clearSelection()
+            verb = "Move" if following in placed else "Next"
+            self.guide.text = f"{verb}: {following}" if following else "Each click adds a new landmark."
             if annotator.joiner.first:
                 self.guide.text = f"Join {annotator.joiner.first} to..."
             self._stopAtLastPoint(following)
@@ -269,18 +327,76 @@ class AnnotatePanel(Panel):
             self.logic.openDataset(folder)
 
     def _add(self) -> None:
-        self.annotator.addVolume(self.volume.currentNode())
+        try:
+            self.annotator.addVolume(self.volume.currentNode(), again=False)
+        except DuplicateError as error:
+            if confirm(f"{error} Add it again?"):
+                self.annotator.addVolume(self.volume.currentNode())
+
+    def _openList(self) -> None:
+        if path := qt.QFileDialog.getOpenFileName(None, "Open a list of each case's files", "", "Tables (*.csv)"):
+            self.logic.openDataset(path)
+
+    def _addFolder(self) -> None:
+        def tell(added: Added) -> None:
+            self.say(" ".join([f"Added {len(added.new)} cases; skipped {len(added.skipped)}.", *added.skipped[:5]]))
+
+        if folder := qt.QFileDialog.getExistingDirectory(None, "The folder of scans and DICOM folders"):
+            self.logic.addFolder(folder, self.whenDone(tell))
+
+    def _renameCase(self) -> None:
+        self.annotator.renameCase(self.caseName.text.strip())
+        self.caseName.text = ""
+
+    def _removeCase(self) -> None:
+        if confirm(f"Take {self.case.name} out of the dataset? Its files are kept."):
+            self.annotator.removeCase()
+
+    def _exportKey(self) -> None:
+        if path := qt.QFileDialog.getSaveFileName(
+            None, "Save the key, outside the dataset", "key.csv", "Tables (*.csv)"
+        ):
+            self.annotator.exportKey(path)
+            self.say(f"Saved {path}.")
+
+    def _select(self, line: int) -> None:
+        self.annotator.show()
+        self.annotator.select(self.points.item(line, 0).text())
+        self._guided = True
+
+    def _rename(self) -> None:
+        self.annotator.rename(self._point(), self.name.text.strip())
+        self.name.text = ""
+
+    def _togglePins(self, kind: str) -> None:
+        assert self.logic.proposer is not None
+        node = self.logic.proposer.points(kind)
+        markups.stopPlacing() if markups.isPlacing(node) else markups.startPlacing(node)
+
+    def _refit(self) -> None:
+        assert self.logic.proposer is not None
+        if not self.logic.proposer.wouldReplaceWork() or confirm(f"{EDITED_CASE} Undo brings them back. Go on?"):
+            self.logic.refitCase(self.models.path, discardEdits=True, callback=self.whenDone())
+        else:
+            self.logic.proposer.restorePins()
+
+    def _preannotateAll(self) -> None:
+        done = self.whenDone(lambda cases: self.say(f"{len(cases)} cases have a proposal. The most doubtful is first."))
+        self.logic.preannotateAll(self.models.path, done)
 
     def _preannotate(self) -> None:
         self.logic.preannotate(
-            self.models.path, self.whenDone(lambda _: self.say("Correct the proposal, then accept it."))
+            self.models.path, self.whenDone(lambda title: self.say(f"Correct the proposal of {title}, then accept it."))
         )
 
     def _accept(self) -> None:
-        self.annotator.accept(self.annotator.workspace.cases()[self.case.name] != "accepted")
+        accepting = self.annotator.workspace.cases()[self.case.name] != ACCEPTED
+        lacking = self.annotator.lacking() if accepting else []
+        if not lacking or confirm(f"This case lacks {', '.join(lacking)}. Accept it all the same?"):
+            self.annotator.accept(accepting)
 
     def _togglePlacing(self) -> None:
-        self.annotator.joiner.active, self._guided = False, self.annotator.nextPoint() is not None
+        self.annotator.joiner.active, self._guided = False, self.annotator.selected is not None
         markups.stopPlacing() if markups.isPlacing(self.case.points) else markups.startPlacing(self.case.points)
 
     def _delete(self) -> None:

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ctk
@@ -9,7 +11,7 @@ import qt
 import slicer
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.frontend.files import cell_text, columns_of
+from GraphSegLib.frontend.files import ExistsError, cell_text, columns_of
 
 from ..annotation import Annotator
 from ..logic import Logic
@@ -18,6 +20,11 @@ from ..scene.nodes import Node
 from ..worker.process import Callback, Job, Worker
 
 Widget = Any
+PLACING = {
+    "border": ("Place pins", "Click where the border really is."),
+    "inside": ("This is inside", "Click on tissue that is missing; its whole piece is added."),
+    "outside": ("This is outside", "Click on tissue that does not belong; its whole piece is removed."),
+}
 Reason = Callable[[], str | None]
 """Says why something cannot be done now, or nothing if it can."""
 
@@ -185,6 +192,18 @@ class Panel:
             logging.getLogger(__name__).exception("GraphSeg failed")
             self.say(f"That did not work ({type(error).__name__}: {error}).", error=True)
         self.refresh()
+
+    def replacingIfAsked(self, write: Callable[[bool], Any]) -> None:
+        try:
+            write(False)
+        except ExistsError as error:
+            if confirm(f"{error} Replace?"):
+                write(True)
+
+    def exportCohort(self, source: Path) -> None:
+        if out := qt.QFileDialog.getExistingDirectory(None, "An empty folder for the cohort's tables and markups"):
+            done = self.whenDone(lambda rows: self.say(f"Exported {len(rows)} cases to {out}."))
+            self.replacingIfAsked(partial(self.logic.exportCohort, source, out, callback=done))
 
     def whenDone(self, use: Callable[[Any], Any] = lambda value: None) -> Callback:
         def callback(job: Job) -> None:

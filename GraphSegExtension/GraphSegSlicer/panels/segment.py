@@ -1,7 +1,7 @@
 """The Segment tab: segment a volume, correct the result, and export it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,24 +10,26 @@ import qt
 import slicer
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.frontend.files import IMAGE_SUFFIX, MEASUREMENTS, PRINTABLE_FILE, SOLVERS, describe_change, visible
+from GraphSegLib.frontend.annotating import scans_in
+from GraphSegLib.frontend.files import (
+    MEASUREMENTS,
+    PRINTABLE_FILE,
+    SOLVERS,
+    describe_change,
+)
 
 from ..correction import EDITED
-from ..exporting import ExistsError, dicomSource
+from ..exporting import dicomSource
 from ..logic import Logic
 from ..scene import markups
 from ..scene.nodes import Node
-from ..scene.results import POINT_KINDS, ResultNodes
-from .common import Panel, confirm, fill, label, nodeSelector, row, setItems, show, table, warningLabel
+from ..scene.pins import POINT_KINDS
+from ..scene.results import ResultNodes
+from .common import PLACING, Panel, confirm, fill, label, nodeSelector, row, setItems, show, table, warningLabel
 from .models import ModelChoice
 from .plan import PlanSection
 
 NEAREST = "the nearest"
-PLACING = {
-    "border": ("Place pins", "Click where the border really is."),
-    "inside": ("This is inside", "Click on tissue that is missing; its whole piece is added."),
-    "outside": ("This is outside", "Click on tissue that does not belong; its whole piece is removed."),
-}
 
 
 def openSegmentEditor(segmentation: Node, volume: Node) -> None:
@@ -78,7 +80,12 @@ class SegmentPanel(Panel):
         self.section("Export").addRow(
             row(
                 self.button("Report...", "Save one page to print and sign.", self._report, self._cannotExport),
-                self.button("Export...", "Save the masks, surfaces and tables.", self._export, self._cannotExport),
+                self.button(
+                    "Export...",
+                    "Save the masks, surfaces, points and tables.",
+                    self._export,
+                    lambda: self._noResult() or self.busy(),
+                ),
                 self.button(
                     "DICOM SEG...",
                     "Save the segments for a PACS. They name the patient.",
@@ -142,6 +149,11 @@ class SegmentPanel(Panel):
         form.addRow("Later scan:", row(self.later, pair))
         batch = self.button("Segment a folder...", "Every scan in a folder, into another folder.", self._batch)
         form.addRow("Cases at once:", row(self.jobs, batch))
+        form.addRow(self.button("Export a cohort...", "Tables and markups of a folder of results.", self._cohort))
+
+    def _cohort(self) -> None:
+        if folder := qt.QFileDialog.getExistingDirectory(None, "The folder of results"):
+            self.exportCohort(Path(folder))
 
     def _cannotPair(self) -> str | None:
         chosen = self.later.currentNode() not in (None, self.volume.currentNode())
@@ -163,11 +175,7 @@ class SegmentPanel(Panel):
 
         folder = qt.QFileDialog.getExistingDirectory(None, "The folder of scans and DICOM folders")
         if folder and (out := qt.QFileDialog.getExistingDirectory(None, "The folder for the results")):
-            images = [
-                path
-                for path in visible(Path(folder))
-                if (path.is_dir() or IMAGE_SUFFIX.search(path.name)) and path != Path(out)
-            ]
+            images = [path for path in scans_in(Path(folder)) if path != Path(out)]
             self.logic.segmentFiles(images, out, self.models.path, jobs=self.jobs.value, callback=self.whenDone(tell))
 
     @property
@@ -327,21 +335,14 @@ class SegmentPanel(Panel):
     def _saved(self, paths: Sequence[Path]) -> None:
         self.say(f"Saved {paths[0]}" + f" and {len(paths) - 1} more" * (len(paths) > 1) + ".")
 
-    def _replacingIfAsked(self, write: Callable[[bool], Any]) -> None:
-        try:
-            write(False)
-        except ExistsError as error:
-            if confirm(f"{error} Replace?"):
-                write(True)
-
     def _export(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(None, "Export to a folder"):
-            self._replacingIfAsked(lambda overwrite: self._saved(self.logic.export(self._current(), folder, overwrite)))
+            self.replacingIfAsked(lambda overwrite: self._saved(self.logic.export(self._current(), folder, overwrite)))
 
     def _exportDicom(self) -> None:
         dicomSource(self._current())
         if folder := qt.QFileDialog.getExistingDirectory(None, "Export DICOM SEG to a folder"):
-            self._replacingIfAsked(
+            self.replacingIfAsked(
                 partial(self.logic.exportDicom, self._current(), folder, callback=self.whenDone(self._saved))
             )
 
@@ -352,4 +353,4 @@ class SegmentPanel(Panel):
 
         if folder := qt.QFileDialog.getExistingDirectory(None, "Save the report in a folder"):
             path = Path(folder, PRINTABLE_FILE)
-            self._replacingIfAsked(partial(self.logic.report, self._current(), path, callback=self.whenDone(opened)))
+            self.replacingIfAsked(partial(self.logic.report, self._current(), path, callback=self.whenDone(opened)))

@@ -110,7 +110,7 @@ class TrainPanel(Panel):
 
     @property
     def dataset(self) -> Path | None:
-        return self._chosen or (self.logic.annotator.workspace.root if self.logic.annotator else None)
+        return self._chosen or (self.logic.annotator.workspace.source if self.logic.annotator else None)
 
     def _noDataset(self) -> str | None:
         return "Choose a dataset, or open one in the Annotate tab." if self.dataset is None else self.busy()
@@ -166,7 +166,9 @@ class TrainPanel(Panel):
         def show(checked: dict[str, Any]) -> None:
             self._checked = checked
             lines = [line.replace(f"{self.dataset}", ".") for line in checked["problems"]]
-            self.problems.plainText = "\n".join(lines) or f"{checked['cases']} cases are ready to train on."
+            self.problems.plainText = (
+                "\n".join(lines) or f"{checked['cases']} cases are ready to train on.\n{checked['pairing']}"
+            )
             self.structures.clear()
             for name in checked["structures"].values():
                 item = qt.QListWidgetItem(name)

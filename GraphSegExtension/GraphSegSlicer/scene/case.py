@@ -9,11 +9,11 @@ import numpy as np
 from GraphSegLib.frontend.files import Segment
 from GraphSegLib.frontend.geometry import Array, Drawing, Scan
 
-from . import markups, models, segments, views
+from . import markups, models, pins, segments, views
 from .nodes import Node, Record, addNode
 from .volumes import addVolume
 
-ROLES = ("volume", "points", "edges", "segmentation", "curves", "openCurves")
+ROLES = ("volume", "points", "edges", "segmentation", "curves", "openCurves", *pins.ROLES)
 
 
 class CaseNodes:
@@ -21,10 +21,16 @@ class CaseNodes:
 
     def __init__(self, record: Record, name: str, scan: Scan, found: Sequence[Segment]) -> None:
         self.name, self._record = name, record
+        earlier = (last := record.one("volume")) and last.GetDisplayNode()
+        # A window that the user has set stays for the next case.
+        window = earlier and not earlier.GetAutoWindowLevel() and (earlier.GetWindow(), earlier.GetLevel())
         record.drop(*ROLES)
         image = scan.in_space(scan.image)
         self.grid, self.scan = image.grid, scan
         self.volume = addVolume(record.scene, image, name)
+        if window:
+            self.volume.GetDisplayNode().SetAutoWindowLevel(False)
+            self.volume.GetDisplayNode().SetWindowLevel(*window)
         record.node.AddNodeReferenceID("volume", self.volume.GetID())
         (self.points,) = record.ensure("points", "vtkMRMLMarkupsFiducialNode", [f"{name} landmarks"])
         (self.edges,) = record.ensure("edges", "vtkMRMLModelNode", [f"{name} graph"])
@@ -32,10 +38,15 @@ class CaseNodes:
         self.points.GetDisplayNode().SetGlyphScale(2.0)
         segments.setReference(self.segmentation, self.volume, self.grid)
         self.segmentation.GetDisplayNode().SetOpacity2DFill(0.25)
-        for segment in found:
-            self.setSegment(replace(segment, mask=scan.in_space(segment.mask)))
+        self.setSegments(found)
         views.showVolume(self.volume)
         views.lookAt(record.scene, self.grid.corners)
+
+    def setSegments(self, found: Sequence[Segment]) -> None:
+        """Show just these segments, which are in the scan's working coordinates."""
+        self.segmentation.GetSegmentation().RemoveAllSegments()
+        for segment in found:
+            self.setSegment(replace(segment, mask=self.scan.in_space(segment.mask)))
 
     def setSegment(self, segment: Segment) -> None:
         segments.setSegment(

@@ -13,14 +13,9 @@ from GraphSegLib.frontend.geometry import Array, Grid
 from . import markups, models, segments, tables, views
 from .following import FollowingRecord
 from .nodes import Node, Record, addNode, removeNode
+from .pins import pinNode
 
 KIND = "result"
-# For each kind of correcting point: its role, its colour, and the markups glyph that tells it apart without colour.
-POINT_KINDS = {
-    "border": ("pins", (0.2, 1.0, 0.3), "Sphere3D"),
-    "inside": ("inside", (0.2, 0.8, 1.0), "ThickCross2D"),
-    "outside": ("outside", (1.0, 0.3, 0.8), "Square2D"),
-}
 COLUMNS = {
     "name": "Structure",
     "volume_ml": "Volume (ml)",
@@ -61,15 +56,8 @@ class ResultNodes(FollowingRecord):
     doubts = property(lambda self: self.get("doubts", []), doc="The places to check, as in report.json.")
 
     def points(self, kind: str) -> Node:
-        """Return the markups node for one of `POINT_KINDS`."""
-        role, color, glyph = POINT_KINDS[kind]
-        if (node := self.one(role)) is None:
-            (node,) = self.ensure(role, "vtkMRMLMarkupsFiducialNode", [f"GraphSeg {role}"])
-            node.SetControlPointLabelFormat("pin %d")
-            node.GetDisplayNode().SetSelectedColor(*color)
-            node.GetDisplayNode().SetGlyphTypeFromString(glyph)
-            node.GetDisplayNode().SetPointLabelsVisibility(False)
-        return node
+        """Return the markups node for "border", "inside" or "outside"."""
+        return pinNode(self, kind)
 
     def showDoubt(self, number: int | None) -> None:
         """Ring one of the `doubts`, or none, and move the slices there."""

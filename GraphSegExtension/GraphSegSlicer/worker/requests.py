@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar
 
 import GraphSegLib as gs
-from GraphSegLib.frontend.files import Segment, open_dataset, result_rows
+from GraphSegLib.frontend.annotating import (
+    Added,
+    Wanted,
+    Workspace,
+    describe_pairing,
+    open_dataset,
+    scans_in,
+    wanted_of,
+)
+from GraphSegLib.frontend.files import Segment, result_rows
 from GraphSegLib.frontend.findings import (
     Findings,
     Levels,
@@ -191,6 +200,7 @@ class DatasetCheck(TypedDict):
     cases: int
     structures: dict[int, str]
     problems: list[str]
+    pairing: str
 
 
 @dataclass(frozen=True)
@@ -200,10 +210,51 @@ class CheckRequest(Request[DatasetCheck]):
 
     def run(self, state: WorkerState) -> DatasetCheck:
         try:
+            pairing = describe_pairing(self.dataset, self.labels)
             cases = open_dataset(self.dataset, self.labels, progress=state.progress)
         except gs.GraphSegError as error:
-            return {"cases": 0, "structures": {}, "problems": str(error).splitlines()}
-        return {"cases": len(cases.examples), "structures": cases.structures, "problems": []}
+            return {"cases": 0, "structures": {}, "problems": str(error).splitlines(), "pairing": ""}
+        return {"cases": len(cases.examples), "structures": cases.structures, "problems": [], "pairing": pairing}
+
+
+@dataclass(frozen=True)
+class ProposalRequest(Request[tuple[Findings, Wanted]]):
+    dataset: Path
+    segment: SegmentRequest
+    wanted: Wanted | None
+    """What of the model the dataset wants, if that is known."""
+
+    def run(self, state: WorkerState) -> tuple[Findings, Wanted]:
+        wanted = self.wanted or wanted_of(Workspace(self.dataset), gs.load_model(self.segment.model))
+        return self.segment.run(state), wanted
+
+
+@dataclass(frozen=True)
+class PreannotateRequest(Request[list[str]]):
+    dataset: Path
+    model: str | None
+
+    def run(self, state: WorkerState) -> list[str]:
+        return gs.preannotate(self.dataset, self.model, state.progress)
+
+
+@dataclass(frozen=True)
+class AddScansRequest(Request[Added]):
+    dataset: Path
+    folder: Path
+
+    def run(self, state: WorkerState) -> Added:
+        return gs.add_scans(self.dataset, scans_in(self.folder), state.progress)
+
+
+@dataclass(frozen=True)
+class CohortRequest(Request[list[dict[str, Any]]]):
+    source: Path
+    out: Path
+    overwrite: bool
+
+    def run(self, state: WorkerState) -> list[dict[str, Any]]:
+        return gs.export_cohort(self.source, self.out, overwrite=self.overwrite, progress=state.progress)
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,7 @@ class PointsFit(LandmarkFit):
             names=names,
             positions=(placed := transform(np.linalg.inv(self.to_model), found.landmarks)),
             unusual=bool(np.median(self._confidences) < self.settings.points.review_confidence),
+            doubt=float(1 / max(self._confidences.mean(), 0.05)),
             doubts=self._doubts(placed, held),
             costs=found.energies,
             energy_bounds=found.bounds,

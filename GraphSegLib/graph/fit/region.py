@@ -106,6 +106,8 @@ class RegionFit(LandmarkFit):
             costs=self.found.energies,
             energy_bounds=self.found.bounds,
             doubts=self._doubts(border, pins),
+            doubt=float(np.sqrt(border.misfit / max(self.evidence.confidence, 0.05))),
+            on_border=True,
             region=self.model.region,
             field=border.field.moved(back),
             upright=None if np.allclose(self.pose, np.eye(len(self.pose))) else self.pose,

@@ -19,7 +19,7 @@ from ...appearance.locator import Head, Locator
 from ...appearance.locator_training import StandIns, calibrated_locator, train_locator
 from ...appearance.network import draw_indices
 from ...appearance.profiles import Profiles
-from ...appearance.region_views import LabelledScan, RegionView, Truth, measure_variation
+from ...appearance.region_views import LabelledScan, RegionView, Truth, measure_variation, scarcity
 from ...correspondence.from_masks import Correspondence, correspond
 from ...errors import GraphSegError
 from ...geometry import masks
@@ -93,7 +93,13 @@ class MatchedRegion:
         outlines = [example.masks[label] for example in examples]
         sizes = tuple(np.quantile(list(map(masks.size, outlines)), [0, 0.5, 1]).tolist())
         cut = np.mean([masks.reaches_edge(mask, each.grid) for mask, each in zip(outlines, examples, strict=True)])
-        region = Region(name, label, sizes, usually_partial=bool(cut > USUALLY))
+        region = Region(
+            name,
+            label,
+            sizes,
+            size_margin=Region.size_margin * (1 + scarcity(len(examples))),
+            usually_partial=bool(cut > USUALLY),
+        )
         detail, upright = 1.0, largest is not None and largest.alignment.transform_type == "translation"
         if largest is not None and outlines[0].ndim == 3:
             detail = max((sizes[1] / largest.region.sizes[1]) ** (2 / 3), MIN_DETAIL)
@@ -287,8 +293,8 @@ def train_together(
         span(progress, 0.03, 0.45, "pass 1: "),
     )
     locator, stand_ins = _train_locator(views, heads, neighbours, shared, settings.effort, rng, span(report, 0, 0.8))
-    # Bending is slow to draw, and the later passes see too little at once to gain from it.
-    shown = views(count * (VIEWS_AFTER_CONTEXT if in_context else 1), 0)
+    # Bending is slow to draw, and the later passes gain from it only if the cases are few.
+    shown = views(count * (VIEWS_AFTER_CONTEXT if in_context else 1), BENT_SHARE * scarcity(len(cases)))
     found = threaded(
         lambda view: first_lessons(stand_ins(locator, view), view), shown, span(report, 0.8, 1), "estimating"
     )

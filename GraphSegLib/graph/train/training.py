@@ -48,7 +48,7 @@ def _neighbours(examples: Sequence[Example]) -> list[int]:
     for example in examples:
         for label, mask in example.neighbours.items():
             sizes[label].append(masks.size(mask))
-    usable = [label for label in sizes if len(sizes[label]) >= MIN_CASES]
+    usable = [label for label in sizes if len(sizes[label]) >= min(MIN_CASES, len(examples))]
     return sorted(usable, key=lambda label: -np.median(sizes[label]))[:MAX_NEIGHBOURS]
 
 
@@ -89,7 +89,7 @@ def train_graph_model(
     progress: Progress = silent,
 ) -> GraphModel:
     """Train on the cases' drawings and on their masks of `structures`, which names each label value."""
-    check_examples(examples, structures, MIN_CASES)
+    check_examples(examples, structures)
     if settings.calibrated is None:
         settings = replace(settings, calibrated=all(threaded(lambda e: looks_calibrated(e.image()), examples)))
     margin_level = None
