@@ -12,7 +12,7 @@ from ..progress import Progress, span, threaded
 from .cascade import Layout
 from .context import Context, ContextPass, ContextSettings
 from .locator import Locator
-from .locator_training import StandIns, attention, attention_shares, targets_at, train_shared_pass
+from .locator_training import attention, attention_shares, targets_at, train_shared_pass
 from .network import draw_indices
 from .region_views import RegionView
 
@@ -35,14 +35,13 @@ def _degraded(field: Image, limit: float, rng: np.random.Generator) -> Image:
 
 def _examples(
     locator: Locator,
-    stand_ins: StandIns,
     layout: Layout,
     shares: Mapping[int, float],
     count: int,
     job: tuple[RegionView, int],
 ) -> tuple[Array, Array]:
     view, rng = job[0], np.random.default_rng(job[1])
-    fields = [_degraded(each, layout.settings.max_logit, rng) for each in stand_ins(locator, view).fields(view)]
+    fields = [_degraded(each, layout.settings.max_logit, rng) for each in locator.fields(view)]
     context = Context(view, fields, ContextSettings())
     band = context.band(view.grid, layout.spacing)
     truths = {label: view.truth(label, band.grid) for label in shares if label in view.case.truths}
@@ -61,7 +60,6 @@ def _examples(
 
 def train_context(
     locator: Locator,
-    stand_ins: StandIns,
     views: Sequence[RegionView],
     neighbours: Sequence[int],
     layout: Layout,
@@ -71,8 +69,10 @@ def train_context(
 ) -> ContextPass:
     shares = attention_shares(locator.heads, neighbours)
     jobs = list(zip(views, rng.integers(2**31, size=len(views)), strict=True))
-    draw = partial(_examples, locator, stand_ins, layout, shares, round(SAMPLES * effort / len(views)))
+    draw = partial(_examples, locator, layout, shares, round(SAMPLES * effort / len(views)))
     features, targets = map(np.concatenate, zip(*threaded(draw, jobs, span(progress, 0, 0.4), "sampling"), strict=True))
     return ContextPass(
-        train_shared_pass(layout, features, targets, locator.heads, PATIENCE * effort, rng, span(progress, 0.4, 1))
+        train_shared_pass(
+            layout, features, targets, locator.heads, True, PATIENCE * effort, rng, span(progress, 0.4, 1)
+        )
     )

@@ -1,6 +1,6 @@
 """Training the locator on augmented views."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from ..geometry import masks
 from ..geometry.filters import smooth
 from ..geometry.image import Array
-from ..progress import Progress, silent, span, threaded
+from ..progress import Progress, span, threaded
 from .cascade import Layout, Pass
 from .locator import Head, Locator
 from .network import DROPOUTS, WEIGHT_DECAY, draw_indices, logistic_gradient, softmax_gradient, train_network
@@ -20,16 +20,8 @@ HIDDEN = {False: (192, 96), True: (256, 128)}
 SAMPLES = {False: 800_000, True: 1_200_000}
 STEPS = 5000
 """For one structure; they grow with the root of the number of structures."""
-COMMON_SHARE = 0.01
+COMMON_SHARE = {False: 0.05, True: 0.01}
 CALIBRATION_CASES = 20
-# A stand-in learns from half of the cases, if that leaves it so many of each region, for this share of the time.
-MIN_HALF, STAND_IN_EFFORT = 3, 0.35
-
-StandIns = Callable[[Locator, RegionView], Locator]
-"""Gives a locator a first pass that has not seen the view's case.
-
-On its own training cases the first pass hardly errs, and later passes that learned from that would trust it too far.
-"""
 # A region under this share of the largest one fills too few of the locator's voxels to have a confidence.
 MIN_CONFIDENT_SHARE = 0.06
 
@@ -83,16 +75,20 @@ def train_shared_pass(
     features: Array,
     targets: Array,
     heads: Sequence[Head],
+    sharp: bool,
     effort: float,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Pass:
-    """Train a network with an output for each column of `targets`."""
+    """Train a network with an output for each column of `targets`.
+
+    A `sharp` one is less regularised, and its classes compete, as small regions need. Otherwise it stays unsure of
+    the neighbours: were it sure, a region's later passes would trust it too far, and lose lobes to them.
+    """
     outputs = targets.shape[1]
-    softmax = outputs > 1 and all(len(head.rivals) == outputs - 1 for head in heads)
+    softmax = sharp and all(len(head.rivals) == outputs - 1 for head in heads)
     layers, steps = (*HIDDEN[outputs > 1], outputs), round(STEPS * outputs**0.5 * effort)
-    # With the same decay for each step, a longer training would forget more.
-    regularisation = DROPOUTS[len(layout.spacing)], WEIGHT_DECAY / outputs**0.5
+    regularisation = DROPOUTS[len(layout.spacing)], WEIGHT_DECAY / (outputs**0.5 if sharp else 1)
     gradient = softmax_gradient if softmax else logistic_gradient
     return Pass(
         layout, train_network(features, targets, layers, gradient, steps, rng, progress, *regularisation), softmax
@@ -104,44 +100,24 @@ def train_locator(
     heads: Sequence[Head],
     neighbours: Sequence[int],
     layout: Layout,
+    sharp: bool,
     effort: float,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Locator, StandIns]:
-    """Train one network for the `heads` and for the labels `neighbours`. Return it, and its stand-ins."""
+) -> Locator:
+    """Train one network for the `heads` and for the labels `neighbours`; `sharp` is that of `train_shared_pass`."""
     shares = attention_shares(heads, neighbours)
     several, cases = len(shares) > 1, list({id(view.case): view.case for view in views}.values())
     jobs = list(zip(views, rng.integers(2**31, size=len(views)), strict=True))
     draw = partial(_examples, layout, heads, shares, round(SAMPLES[several] * effort / len(views)))
-    drawn, biases = list(threaded(draw, jobs, span(progress, 0, 0.3), "sampling")), []
-    for label, attended in shares.items():
+    features, targets = map(np.concatenate, zip(*threaded(draw, jobs, span(progress, 0, 0.4), "sampling"), strict=True))
+    stage = train_shared_pass(layout, features, targets, heads, sharp, effort, rng, span(progress, 0.4, 1))
+    for output, label in enumerate(shares):
         # Its examples show a small structure far more often than a scan does, which makes it too eager.
         own = [case for case in cases if label in case.truths]
         filled = np.median([c.truths[label].volume / c.scan.image.array.size / c.scan.grid.voxel_size for c in own])
-        biases.append(min(0.4 * np.log(filled / attended / COMMON_SHARE), 0))
-
-    def trained(job: tuple[Sequence[LabelledScan], float, int]) -> Pass:
-        known, share, seed = {*map(id, job[0])}, *job[1:]
-        chosen = [each for each, view in zip(drawn, views, strict=True) if id(view.case) in known]
-        features, targets = map(np.concatenate, zip(*chosen, strict=True))
-        report = span(progress, 0.3, 1) if share == 1 else silent
-        stage = train_shared_pass(layout, features, targets, heads, share * effort, np.random.default_rng(seed), report)
-        stage.network.biases[-1][:] += biases
-        return stage
-
-    # Cases that label the same structures are dealt out in turn, so that both halves know them all.
-    ordered = sorted(cases, key=lambda case: sorted(case.truths))
-    halves = [ordered[0::2], ordered[1::2]]
-    if any(sum(head.label in case.truths for case in half) < MIN_HALF for half in halves for head in heads):
-        halves = []
-    seeds = rng.integers(2**31, size=3).tolist()
-    stage, *others = threaded(
-        trained, list(zip([cases, *halves], [1.0, STAND_IN_EFFORT, STAND_IN_EFFORT], seeds, strict=False))
-    )
-    stand_ins = {id(case): other for half, other in zip(halves[::-1], others, strict=True) for case in half}
-    return Locator(stage, tuple(heads)), lambda locator, view: replace(
-        locator, stage=stand_ins.get(id(view.case), stage)
-    )
+        stage.network.biases[-1][output] += min(0.4 * np.log(filled / shares[label] / COMMON_SHARE[sharp]), 0)
+    return Locator(stage, tuple(heads))
 
 
 def _enough(cases: Sequence[LabelledScan], heads: Sequence[Head]) -> list[LabelledScan]:

@@ -31,6 +31,7 @@ class Truth:
     def __init__(self, filled: Image, scan: Pyramid) -> None:
         self.filled, ndim = Pyramid(filled), filled.ndim
         self.volume = float(filled.array.sum()) * filled.grid.voxel_size
+        self.occupied = self.filled.grid.window(masks.bounding_box(self.filled.image.array > 0))
         self.size = masks.diameter(self.volume, ndim)
         coarse = self.filled.level(np.full(ndim, self.size / 20))
         self.inside = coarse.grid.to_world(np.argwhere(coarse.array >= coarse.array.max() / 2))
@@ -131,9 +132,9 @@ class RegionView(View):
         """Return the place from which the structure was drawn out, if it was."""
         return transform(self.pose, self._extremities[label].start) if label in self._extremities else None
 
-    def _box(self, pyramid: Pyramid, grid: Grid) -> Box:
-        reach = self.warp.reach if self.warp else 0
-        return grid.box_around(pyramid.grid.moved(self.pose).bounds + reach * np.array([[-0.5], [0.5]]))
+    def _box(self, region: Grid, grid: Grid) -> Box:
+        reach = (self.warp.reach if self.warp else 0) + 5 * grid.spacing.max()
+        return grid.box_around(region.moved(self.pose).bounds + reach * np.array([[-0.5], [0.5]]))
 
     def _posed(self, pyramid: Pyramid, grid: Grid) -> Array:
         return resample(pyramid.level(grid.spacing).moved(self.pose), grid, self.warp)
@@ -141,10 +142,10 @@ class RegionView(View):
     def truth(self, label: int, grid: Grid) -> Array:
         """Return the share of each voxel that the structure fills."""
         truth, filled = np.zeros(grid.shape, np.float32), self.case.truths[label].filled
-        box = self._box(filled, grid)
+        box = self._box(self.case.truths[label].occupied, grid)
         truth[box] = self._drawn(filled, grid.window(box))
         if (extremity := self._extremities.get(label)) is not None:
-            box = self._box(extremity.tissue, grid)
+            box = self._box(extremity.tissue.grid, grid)
             truth[box] = np.maximum(truth[box], self._posed(extremity.truth, grid.window(box)))
         return truth
 
@@ -158,7 +159,7 @@ class RegionView(View):
 
     def _tissue(self, intensity: Array, grid: Grid) -> Array:
         for label, truth in self.case.truths.items():
-            window = grid.window(box := self._box(truth.filled, grid))
+            window = grid.window(box := self._box(truth.occupied, grid))
             if min(window.shape) == 1:
                 continue
             if label in self._lookalikes:
@@ -167,7 +168,7 @@ class RegionView(View):
             elif self._changes[label]:
                 intensity[box] += self._change(label, window) * smooth(self._drawn(truth.filled, window), 0.6)
         for label, extremity in self._extremities.items():
-            window = grid.window(box := self._box(extremity.tissue, grid))
+            window = grid.window(box := self._box(extremity.tissue.grid, grid))
             filled, own = self._posed(extremity.truth, window), self._drawn(self.case.truths[label].filled, window)
             tissue = self._posed(extremity.tissue, window) + self._change(label, window) * smooth(filled, 0.6)
             # The tissue brings its own edge along.

@@ -26,7 +26,7 @@ def _print_pairing(arguments: Namespace) -> None:
 def _training_options(arguments: Namespace) -> dict[str, Any]:
     """Return the options that were given. One that does not apply is refused even at its default value."""
     given = {each.name: value for each in fields(Settings) if (value := getattr(arguments, each.name)) is not None}
-    Settings(**given).check_apply(given)
+    Settings(**given).check_apply([*given, *(name for name in ("graph", "solver") if getattr(arguments, name, None))])
     _print_pairing(arguments)
     return given | {name: getattr(arguments, name) for name in ("labels", "label", "graph", "only_annotated")}
 

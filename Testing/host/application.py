@@ -46,7 +46,7 @@ class Host:
         QtCore.QCoreApplication.setOrganizationName("GraphSegHost")
         QtCore.QSettings.setDefaultFormat(QtCore.QSettings.IniFormat)
         QtCore.QSettings.setPath(QtCore.QSettings.IniFormat, QtCore.QSettings.UserScope, self.folder.name)
-        self.answers, self.errors, self.opened = [], [], []
+        self.answers, self.questions, self.errors, self.opened = [], [], [], []
         self._output = vtk.vtkStringOutputWindow()
         vtk.vtkOutputWindow.SetInstance(self._output)
         self._seen = 0
@@ -102,6 +102,7 @@ class Host:
         slicer.util.confirmYesNoDisplay = self._confirm
 
     def _confirm(self, text):
+        self.questions.append(text)
         return (
             self.answers.pop(0)
             if self.answers

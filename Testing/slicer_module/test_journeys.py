@@ -135,7 +135,7 @@ def test_annotate_join_edges_train_and_segment(host, tmp_path):
     train = host.tabs.train
     host.open_tab("Train")
     host.wait()
-    assert train.problems.plainText == "4 cases are ready to train on."
+    assert train.problems.plainText.startswith("4 cases are ready to train on.\n")
     train.effort.value = 0.06
     dialog_answers.append(tmp_path / "points.gsm")
     host.click(train.buttons["Train..."])

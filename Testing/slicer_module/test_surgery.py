@@ -47,6 +47,7 @@ def remnant(planner):
 
 def test_from_dicom_to_the_printed_report(host, data, tmp_path):
     volume, panel = load_dicom(host, data / "liver_dicom/images/ircadb_01"), host.tabs.segment
+    host.pump()
     assert [title for title, box in panel.sections.items() if box.visible] == ["Segment", "More"]
     host.click(panel.buttons["Segment"])
     host.wait()

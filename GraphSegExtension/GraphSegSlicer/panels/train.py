@@ -112,6 +112,11 @@ class TrainPanel(Panel):
     def dataset(self) -> Path | None:
         return self._chosen or (self.logic.annotator.workspace.source if self.logic.annotator else None)
 
+    @property
+    def _folder(self) -> Path:
+        """The dataset's folder, also if the dataset is a CSV in it."""
+        return dataset.parent if (dataset := Path(str(self.dataset))).is_file() else dataset
+
     def _noDataset(self) -> str | None:
         return "Choose a dataset, or open one in the Annotate tab." if self.dataset is None else self.busy()
 
@@ -203,7 +208,7 @@ class TrainPanel(Panel):
 
         dataset, options = Path(str(self.dataset)), self._options()
         if path := qt.QFileDialog.getSaveFileName(
-            None, "Save the model as", str(dataset / f"{dataset.name}.gsm"), "GraphSeg models (*.gsm)"
+            None, "Save the model as", str(self._folder / f"{dataset.stem}.gsm"), "GraphSeg models (*.gsm)"
         ):
             # The dialog has asked before replacing the file that it names, but not one with an added suffix.
             named = path.lower().endswith(".gsm")
@@ -213,7 +218,7 @@ class TrainPanel(Panel):
 
     def _crossval(self) -> None:
         dataset = Path(str(self.dataset))
-        out = next(path for number in count(1) if not (path := dataset / f"crossval-{number}").exists())
+        out = next(path for number in count(1) if not (path := self._folder / f"crossval-{number}").exists())
 
         def show(value: Any) -> None:
             fill(self.scores, [{key.replace("_", " "): each[key] for key in SHOWN if key in each} for each in value[0]])

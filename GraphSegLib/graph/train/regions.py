@@ -16,7 +16,7 @@ from ...appearance.intensity import GreyScale, Pyramid
 from ...appearance.layouts import context_layout, plan_layouts
 from ...appearance.learned_region import BorderSettings, LearnedRegion
 from ...appearance.locator import Head, Locator
-from ...appearance.locator_training import StandIns, calibrated_locator, train_locator
+from ...appearance.locator_training import calibrated_locator, train_locator
 from ...appearance.network import draw_indices
 from ...appearance.profiles import Profiles
 from ...appearance.region_views import LabelledScan, RegionView, Truth, measure_variation, scarcity
@@ -205,24 +205,22 @@ def _views(
 
 
 def _train_locator(
-    views: Callable[[float, float], list[RegionView]],
+    views: Callable[[float], list[RegionView]],
     heads: Sequence[Head],
     neighbours: Sequence[int],
     layouts: Sequence[Layout],
     effort: float,
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[Locator, StandIns]:
+) -> Locator:
     """Train the first pass, and the auto-context pass if there is a second layout; each on views of its own."""
-    count, split = VIEWS[len(layouts[0].spacing)] * effort, 1 / len(layouts) ** 1.5
-    locator, stand_ins = train_locator(
-        views(count, BENT_SHARE), heads, neighbours, layouts[0], effort, rng, span(progress, 0, split)
-    )
-    if len(layouts) == 1:
-        return locator, stand_ins
-    shown, report = views(CONTEXT_VIEWS * count, BENT_SHARE), span(progress, split, 1, "context: ")
-    context = train_context(locator, stand_ins, shown, neighbours, layouts[1], effort, rng, report)
-    return replace(locator, context=context), stand_ins
+    count, (first, *second) = VIEWS[len(layouts[0].spacing)] * effort, layouts
+    report = span(progress, 0, split := 0.3 if second else 1)
+    locator = train_locator(views(count), heads, neighbours, first, bool(second), effort, rng, report)
+    if not second:
+        return locator
+    shown, report = views(CONTEXT_VIEWS * count), span(progress, split, 1, "context: ")
+    return replace(locator, context=train_context(locator, shown, neighbours, second[0], effort, rng, report))
 
 
 def _train_border(
@@ -292,12 +290,12 @@ def train_together(
         [coarse, *[context_layout(middle.spacing, calibrated)] * in_context],
         span(progress, 0.03, 0.45, "pass 1: "),
     )
-    locator, stand_ins = _train_locator(views, heads, neighbours, shared, settings.effort, rng, span(report, 0, 0.8))
-    # Bending is slow to draw, and the later passes gain from it only if the cases are few.
-    shown = views(count * (VIEWS_AFTER_CONTEXT if in_context else 1), BENT_SHARE * scarcity(len(cases)))
-    found = threaded(
-        lambda view: first_lessons(stand_ins(locator, view), view), shown, span(report, 0.8, 1), "estimating"
-    )
+    # Bending is slow to draw. A lone region in a volume, and the later passes, gain from it only if cases are few.
+    few = BENT_SHARE * scarcity(len(cases))
+    bent = partial(views, bent_share=BENT_SHARE if in_context or ndim == 2 else few)
+    locator = _train_locator(bent, heads, neighbours, shared, settings.effort, rng, span(report, 0, 0.8))
+    shown = views(count * (VIEWS_AFTER_CONTEXT if in_context else 1), few)
+    found = threaded(partial(first_lessons, locator), shown, span(report, 0.8, 1), "estimating")
     lessons, seeds = [lesson for each in found for lesson in each], rng.integers(2**31, size=len(regions))
     reports = in_parallel(span(progress, 0.45, 1), len(regions))
 

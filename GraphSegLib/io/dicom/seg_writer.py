@@ -104,16 +104,12 @@ def write_seg(
         pixels = numbers[real[..., 0]]
     else:
         pixels = np.stack([real[..., layer] == value for layer, value, *_ in described], -1)
-    # Readers space the planes by this thickness, and a CT's slices are often thicker than their step.
-    normal = unit(np.cross(*scan.grid.affine[:3, 1:3].T))
-    spacing = np.round([abs(normal @ scan.grid.affine[:3, 0]), *scan.grid.spacing[1:]], 8).tolist()
     try:
         seg = hd.seg.Segmentation(
             sources,
             pixels,
             "BINARY",
             [_description(k, name, color, codes, edited) for k, (_, _, name, color, codes) in enumerate(described, 1)],
-            pixel_measures=hd.PixelMeasuresSequence(spacing[1:], spacing[0], spacing[0]),
             series_instance_uid=hd.UID(),
             series_number=900,
             sop_instance_uid=hd.UID(),
@@ -130,6 +126,10 @@ def write_seg(
         raise GraphSegError(
             "The source images lack what a DICOM SEG must refer to.", f"highdicom says: {error}"
         ) from error
+    # Readers space the planes by their thickness, and a CT's slices are often thicker than their step.
+    step = round(abs(float(unit(np.cross(*scan.grid.affine[:3, 1:3].T)) @ scan.grid.affine[:3, 0])), 6)
+    for measures in seg.SharedFunctionalGroupsSequence[0].get("PixelMeasuresSequence", []):
+        measures.SliceThickness = measures.SpacingBetweenSlices = step
     seg.SpecificCharacterSet = "ISO_IR 192"
     if review:
         seg.ImageComments = review[:MAX_DESCRIPTION]

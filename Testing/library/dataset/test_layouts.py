@@ -126,7 +126,7 @@ def test_values_that_get_one_name_are_one_structure(tmp_path):
     assert (row["structure"], row["dice"]) == ("both", 1)
 
 
-POINTS = {k: np.random.default_rng(k).integers(5, 40, (3, 2)) + [[0, 0], [50, 0], [0, 30]] for k in NUMBERS}
+POINTS = {k: np.random.default_rng(k).integers(5, 40, (3, 2)) + np.array([[0, 0], [50, 0], [0, 30]]) for k in NUMBERS}
 TABLES = {
     "landmarks.csv": lambda: [
         "image,label,x,y",

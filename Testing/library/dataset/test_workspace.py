@@ -18,7 +18,7 @@ POINT = Drawing({"a": np.ones(3)})
 
 def test_two_windows_keep_each_others_edges_states_and_annotations(tmp_path):
     first, second = Workspace(tmp_path), Workspace(tmp_path)
-    cases = [each.add_case(PHANTOM.image) for each in (first, second)]
+    cases = [each.add_case(PHANTOM.image, again=True) for each in (first, second)]
     first.add_points("a", "b")
     second.add_points("c")
     first.toggle_edge("a", "b")
@@ -40,7 +40,7 @@ def test_an_nnunet_folder_stays_one(tmp_path):
     workspace = Workspace(tmp_path)
     scan = workspace.scan("a")
     _, neighbour = workspace.segments("a", scan)
-    workspace.save_labels(workspace.add_case(PHANTOM.image, "b"), [replace(neighbour, value=1)], scan)
+    workspace.save_labels(workspace.add_case(PHANTOM.image, "b", again=True), [replace(neighbour, value=1)], scan)
     assert sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*")) == [
         "imagesTr/a_0000.nii.gz",
         "imagesTr/b_0000.nii.gz",

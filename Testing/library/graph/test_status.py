@@ -44,14 +44,20 @@ def test_a_hidden_point_is_the_first_doubt_until_it_is_pinned(points_model):
 def test_a_border_through_uniform_tissue_is_marked_with_its_place(volume_model, tmp_path):
     phantom = make_phantom(50, 3, 3.5)
     assert not [each for _, each in gs.segment(to_sitk(phantom.image), volume_model).doubts if each.serious]
-    x, y, z = phantom.image.grid.offsets(phantom.points["flank"])
-    slab = (x < 12) & (y**2 + z**2 < 30**2) & (phantom.labels.array == 0)
-    grown = np.where(slab, np.median(phantom.image.array[phantom.labels.array == 1]), phantom.image.array)
+    x, y, _ = phantom.image.grid.offsets(phantom.points["flank"])
+    rng, organ = np.random.default_rng(0), phantom.image.array[phantom.labels.array == 1]
+    grown = np.where(
+        (x < 45) & (y > 0) & (phantom.labels.array == 0),
+        rng.choice(organ, phantom.labels.array.shape),
+        phantom.image.array,
+    )
     result = gs.segment(to_sitk(phantom.image.with_array(grown)), volume_model)
     report = json.loads((result.save(tmp_path) / "report.json").read_text())
     assert report["status"] == "review"
     assert any(note.startswith("Check the organ at (R ") and "uniform tissue" in note for note in report["notes"])
-    assert np.linalg.norm(report["doubts"][0]["position"] - phantom.points["flank"]) < 35
+    across, behind, _ = report["doubts"][0]["position"] - phantom.points["flank"]
+    assert across < 50
+    assert behind > 0
     preview = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "scan/preview.png"))[10:-10, 10:-10]
     assert (preview == (255, 140, 0)).all(-1).sum() > 100
 

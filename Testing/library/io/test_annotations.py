@@ -18,6 +18,7 @@ from GraphSegLib.io.graph_file import read_graph
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.io.labels import Segment, write_labels
 from GraphSegLib.io.markups import read_drawing, write_drawing
+from GraphSegLib.method.settings import Settings
 
 
 def markups(system, *points):
@@ -122,11 +123,11 @@ def test_one_pass_lists_every_problem_by_file(dataset):
 
 
 @pytest.mark.parametrize("count", [0, 1, 2])
-def test_too_few_cases_are_refused(dataset, count):
+def test_too_few_cases_for_profiles_are_refused(dataset, count):
     for path in dataset.glob(f"*/case[{count}-9].*"):
         path.unlink()
     with pytest.raises(GraphSegError, match=f"set has {count} .*at least 3"):
-        open_dataset(dataset)
+        open_dataset(dataset, least=Settings(appearance="profiles").least_cases)
 
 
 def test_cropped_reordered_and_renumbered_labels_mean_the_same(dataset):
