@@ -30,17 +30,17 @@ class DoubtSettings:
     probes: tuple[float, ...] = (-2, -1, 0, 1, 2)
     min_spread: float = 0.025
     flat_spreads: float = 1.5
-    flat_weight: float = 2.4
-    bias: float = -0.9
-    cue_weights: tuple[float, ...] = (1.8, -1.5, 2.0, -3.0, 1.0)
+    flat_weight: float = 1.8
+    bias: float = 0.8
+    cue_weights: tuple[float, ...] = (0.9, -1.7, 3.9, -2.3, 0.6)
     cue_logit: float = 6.0
     plain_weight: float = 9.0
     plain_bias: float = -7.0
     """These two take the place of the others where no network gives cues."""
     sigma_diameters: float = 0.06
     radius_diameters: float = 0.12
-    noted_risk: float = 0.12
-    serious_risk: float = 0.4
+    noted_risk: float = 0.2
+    serious_risk: float = 0.5
     max_places: int = 5
 
 

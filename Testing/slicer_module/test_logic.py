@@ -142,7 +142,7 @@ def test_cancel_removes_the_private_copy_and_the_next_job_works(host, volume, mo
 
 
 def test_failures_are_sentences(host, volume, model_file, tmp_path):
-    slicer.util.updateVolumeFromArray(volume, np.full((30, 30, 30), -1000, np.int16))
+    slicer.util.updateVolumeFromArray(volume, np.random.default_rng(0).integers(-1000, -990, (30, 30, 30), np.int16))
     host.tabs.models.use(model_file)
     host.tabs.segment.buttons["Segment"].click()
     host.wait()
@@ -178,7 +178,8 @@ def test_the_landmark_list_serves_every_case(host, volume, tmp_path):
         annotator.addVolume(volume)
         for number, name in enumerate("abcd"):
             annotator.place(name, [10 * number, number**2, 5])
-    assert host.scene.GetNumberOfNodesByClass("vtkMRMLMarkupsDisplayNode") == 1
+    # The open case's landmarks, and its three kinds of pins.
+    assert host.scene.GetNumberOfNodesByClass("vtkMRMLMarkupsDisplayNode") == 4
     annotator.connect("closed contour")
     ring = annotator.workspace.edges
     annotator.delete("b")
@@ -234,10 +235,11 @@ def test_only_accepted_cases_are_trained_on(host, volume, phantom, model_file, t
         if number < 2:
             annotator.accept()
     assert list(annotator.workspace.cases().values()) == ["accepted", "accepted", "draft", "draft", "new"]
-    assert "has 2 annotated and accepted" in host.logic.checkDataset(tmp_path)["problems"][0]
+    assert host.logic.checkDataset(tmp_path)["cases"] == 2
     annotator.openCase("case-003")
     annotator.accept()
-    assert host.logic.checkDataset(tmp_path) == {"cases": 3, "structures": {1: "organ"}, "problems": []}
+    checked = host.logic.checkDataset(tmp_path)
+    assert (checked["cases"], checked["structures"], checked["problems"]) == (3, {1: "organ"}, [])
     (segment,) = read_labels(tmp_path / "labels/case-003.seg.nrrd").segments
     assert dice(resample(segment.mask, phantom.image.grid) > 0.5, phantom.labels.array == 1) > 0.96
 

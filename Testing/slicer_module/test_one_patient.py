@@ -119,7 +119,7 @@ def test_a_changed_spacing_marks_the_result(host, volume, model_file):
     result = host.logic.segment(volume, model_file)
     volume.SetSpacing(3, 3, 3)
     host.pump()
-    assert "spacing changed" in host.tabs.segment.remark.text
+    assert "spacing changed" in host.tabs.segment.warning.text
     assert "spacing changed" in result.table.GetCellText(0, result.table.GetColumnIndex("Note"))
 
 
@@ -135,7 +135,7 @@ def test_a_pin_redraws_the_slice_and_place_mode_stays(host, volume, phantom, mod
         host.click_at(host.red, flank(host, phantom, outwards))
         host.wait()
         assert result.pins.GetNumberOfDefinedControlPoints() == count
-        assert panel.pinButton.checked
+        assert panel.placing["border"].checked
         if count == 1:
             host.pump(0.2)
             assert np.count_nonzero(picture(host.red) != before) > 500

@@ -154,7 +154,7 @@ class PlanSection:
             for each in planner.planRows
         ]
         tumour = sum(each.get("tumour_ml", 0) for each in planner.planRows)
-        self.outcome.text = "     ".join(lines) + f"     less {tumour:.0f} ml of tumour" * bool(tumour) or (
+        self.outcome.text = "\n".join(lines + [f"Both leave out the tumour, {tumour:.0f} ml."] * bool(tumour)) or (
             "Choose what to resect." if planner.figures else "..."
         )
         show(self.warning, " ".join(planner.figures.get("warnings", [])))

@@ -39,8 +39,8 @@ def setPoints(node: Node, points: list[tuple[str, Any]]) -> None:
                 node.UnsetNthControlPointPosition(index)
 
 
-def asRing(node: Node, radius: float) -> None:
-    """Show the node's points as orange rings that take no clicks."""
+def asHighlight(node: Node, radius: float) -> None:
+    """Show the node's points as translucent orange discs that take no clicks."""
     node.SetLocked(True)
     node.SetSelectable(False)
     display = node.GetDisplayNode()
@@ -48,6 +48,7 @@ def asRing(node: Node, radius: float) -> None:
     display.SetUseGlyphScale(False)
     display.SetGlyphSize(2 * radius)
     display.SetSelectedColor(1.0, 0.55, 0.0)
+    display.SetOpacity(0.25)
     display.SetPointLabelsVisibility(False)
 
 

@@ -63,6 +63,7 @@ class PlanNodes:
         display.SetScaleHandleVisibility(False)
         display.SetRotationHandleVisibility(True)
         display.SetTranslationHandleVisibility(True)
+        display.SetInteractionHandleScale(1.5)
         display.SetFillOpacity(0.15)
         return display.SetHandlesInteractive(True)
 
@@ -163,6 +164,7 @@ class PlanNodes:
 
     def show(self, found: PlanFindings) -> None:
         result, grid = self.result, self.result.grid
+        result.showDoubt(None)
         segments.setLabelmap(
             result.ensureSegmentation("parts", self.scheme.name, grid, 0.3), found.labels, found.parts, grid
         )

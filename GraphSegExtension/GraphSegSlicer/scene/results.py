@@ -60,12 +60,12 @@ class ResultNodes(FollowingRecord):
         return pinNode(self, kind)
 
     def showDoubt(self, number: int | None) -> None:
-        """Ring one of the `doubts`, or none, and move the slices there."""
+        """Highlight one of the `doubts`, or none, and move the slices there."""
         if number is None:
             return self.drop("doubt")
         (node,), doubt = self.ensure("doubt", "vtkMRMLMarkupsFiducialNode", ["GraphSeg doubt"]), self.doubts[number]
         markups.setPoints(node, [("", doubt["position"])])
-        markups.asRing(node, doubt["radius"])
+        markups.asHighlight(node, doubt["radius"])
         return views.jumpSlices(self.scene, self.inWorld(np.array(doubt["position"])))
 
     def setSurfaces(self, role: str, outlines: Sequence[Outline], colors: Mapping[int | None, Color]) -> None:
