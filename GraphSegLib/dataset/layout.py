@@ -98,7 +98,7 @@ class DatasetLayout:
         if not found.images:
             raise GraphSegError(
                 "\n".join(problems)
-                or f"{self.root} is not a dataset: it has no folder named images, nor another known layout."
+                or f"{self.root} is not a dataset: it has no scan in a folder named images, nor in another layout."
             )
         annotated = {*found.labels, *found.marks}
         images = {

@@ -31,6 +31,7 @@ RUNS = {
     "lungs-profiles": ("lungs", {"label": "lungs", "appearance": "profiles"}),
     "cephalograms": ("cephalograms", {}),
     "hands": ("hands", {"folds": "loo"}),
+    "mouse_skulls": ("mouse_skulls", {}),
     "hippocampus": ("hippocampus", {"label": ["1=anterior", "2=posterior"]}),
 }
 

@@ -38,6 +38,13 @@ def test_a_model_gives_its_masks_and_points_also_once_saved_again(model, tmp_pat
         assert np.linalg.norm(fitted_landmarks(now) - then["landmarks"], axis=1).mean() < 0.02
 
 
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)
+def test_a_subdivision_gives_its_parts(release):
+    then = json.loads((release / "subdivision/rows.json").read_text())
+    whole = gs.segment(release / "unseen-3d.nii.gz", release / "volume.gsm")
+    assert whole.divide(release / "subdivision/thirds.gsm").rows() == [pytest.approx(row, rel=0.002) for row in then]
+
+
 def test_the_digest_is_the_files():
     model = RELEASES[0] / "volume.gsm"
     assert hashlib.sha256(model.read_bytes()).hexdigest().startswith(gs.load_model(model).digest)

@@ -83,12 +83,19 @@ class RegionFit(LandmarkFit):
         field, at = self._corrected(pins).field, transform(self.to_model, point)
         return float(sample(field, at[None])[0]) if field.grid.contains(at) else -np.inf
 
+    def _is_unusual(self, border: Border) -> bool:
+        settings = self.settings.region
+        return self.evidence.confidence < settings.review_confidence or border.misfit > settings.review_misfit
+
     def _doubts(self, border: Border, pins: Sequence[Pin]) -> list[Doubt]:
         """Return the doubts of the unpinned border, in the scan, less those that the pins have dealt with."""
         if self._first_doubts is None:
             self._first_doubts = border_doubts(
                 self.evidence.scan, self.border().field, self.evidence.cues(), self.settings.doubts
             )
+            # A region that is doubtful as a whole is most likely wrong at its worst place.
+            if self._first_doubts and self._is_unusual(self.border()):
+                self._first_doubts[0] = replace(self._first_doubts[0], serious=True)
         back, places, doubts = np.linalg.inv(self.to_model), self.in_model(pins), []
         for each in self._first_doubts:
             before, after = (sample(own.field, each.position[None])[0] for own in (self.border(), border))
@@ -98,8 +105,7 @@ class RegionFit(LandmarkFit):
 
     def pinned(self, pins: Sequence[Pin] = ()) -> FittedRegion:
         """Return the region as the pins, taken in order, correct it."""
-        back, settings = np.linalg.inv(self.to_model), self.settings.region
-        border = self._corrected(pins)
+        back, border = np.linalg.inv(self.to_model), self._corrected(pins)
         return FittedRegion(
             names=self.model.landmark_names,
             positions=transform(back, border.mesh.vertices),
@@ -111,7 +117,7 @@ class RegionFit(LandmarkFit):
             region=self.model.region,
             field=border.field.moved(back),
             upright=None if np.allclose(self.pose, np.eye(len(self.pose))) else self.pose,
-            unusual=self.evidence.confidence < settings.review_confidence or border.misfit > settings.review_misfit,
+            unusual=self._is_unusual(border),
         )
 
 

@@ -265,7 +265,9 @@ def train_together(
         _heads(regions, labels, overlaps),
         [each.region.sizes[1] / largest.region.sizes[1] for each in regions],
     )
-    (coarse, middle, fine), in_context = _layouts(largest, calibrated), shares[-1] ** (1 / ndim) < CONTEXT_DIAMETER
+    coarse, middle, fine = _layouts(largest, calibrated)
+    # In a picture the locator's grid is fine enough for small regions, and auto-context makes them worse.
+    in_context = ndim == 3 and shares[-1] ** (1 / ndim) < CONTEXT_DIAMETER
     layouts = [
         _layouts(
             each, calibrated, bool(head.rivals), MINOR_SPACING * fine.spacing * (in_context and share > TINY_SHARE)

@@ -114,3 +114,16 @@ def test_points_on_a_border_lie_on_it_unless_they_are_pinned(slice_model):
 def test_a_blank_picture_has_no_landmarks(slice_model):
     with pytest.raises(gs.GraphSegError, match="blank"):
         gs.segment(to_sitk(Image(np.full((100, 130), -50, np.int16), np.eye(3))), slice_model)
+
+
+def test_a_small_region_in_a_volume_is_found_by_its_context():
+    def with_bead(seed):
+        phantom = make_phantom(seed, 3, 5.0)
+        bead = sum(each**2 for each in phantom.image.grid.offsets(phantom.points["flank"] + [22, 0, 0])) < 12**2
+        arrays = np.where(bead, 200, phantom.image.array), np.where(bead, 2, phantom.labels.array == 1).astype(np.uint8)
+        return [to_sitk(phantom.image.with_array(each)) for each in arrays], bead
+
+    model = gs.train([gs.Case(*with_bead(seed)[0]) for seed in range(4)], effort=0.15)
+    assert model.method.groups[0].locator.context is not None
+    (image, _), bead = with_bead(50)
+    assert dice(gs.segment(image, model).labels == 2, bead) > 0.6

@@ -126,7 +126,7 @@ def test_one_pass_lists_every_problem_by_file(dataset):
 def test_too_few_cases_for_profiles_are_refused(dataset, count):
     for path in dataset.glob(f"*/case[{count}-9].*"):
         path.unlink()
-    with pytest.raises(GraphSegError, match=f"set has {count} .*at least 3"):
+    with pytest.raises(GraphSegError, match=f"set has {count} .*at least 3" if count else "it has no scan"):
         open_dataset(dataset, least=Settings(appearance="profiles").least_cases)
 
 
