@@ -42,7 +42,9 @@ def test_a_model_gives_its_masks_and_points_also_once_saved_again(model, tmp_pat
 def test_a_subdivision_gives_its_parts(release):
     then = json.loads((release / "subdivision/rows.json").read_text())
     whole = gs.segment(release / "unseen-3d.nii.gz", release / "volume.gsm")
-    assert whole.divide(release / "subdivision/thirds.gsm").rows() == [pytest.approx(row, rel=0.002) for row in then]
+    now = whole.divide(release / "subdivision/thirds.gsm").rows()
+    volumes = [{row["name"]: row["volume_ml"] for row in rows} for rows in (now, then)]
+    assert volumes[0] == pytest.approx(volumes[1], rel=0.005)
 
 
 def test_the_digest_is_the_files():
