@@ -36,7 +36,7 @@ class DoubtSettings:
     cue_logit: float = 6.0
     plain_weight: float = 9.0
     plain_bias: float = -7.0
-    """These two take the place of the others where no network gives cues."""
+    """These two give the risk from flatness alone."""
     sigma_diameters: float = 0.06
     radius_diameters: float = 0.12
     noted_risk: float = 0.2
@@ -76,23 +76,27 @@ def border_cues(scan: Source, field: Image, cues: Sequence[Cue], settings: Doubt
     return points, np.transpose([flatness, *values])
 
 
+def _risks(values: Array, cues: Sequence[Cue], ndim: int, settings: DoubtSettings) -> Array:
+    plain = expit(settings.plain_weight * values[:, 0] + settings.plain_bias)
+    if not cues:
+        return plain
+    cued = expit(values @ [settings.flat_weight, *settings.cue_weights] + settings.bias)
+    # Networks that know no neighbours draw a border through uniform tissue with confidence, and with no ground for it.
+    return np.maximum(plain, cued) if ndim == 3 and any(each.odds is None for each in cues) else cued
+
+
 def border_doubts(scan: Source, field: Image, cues: Sequence[Cue], settings: DoubtSettings) -> list[Doubt]:
     """Return the patches of the border, level 0 of `field`, with the greatest risk; the worst first."""
     points, values = border_cues(scan, field, cues, settings)
     if not len(points):
         return []
-    weights, bias = (
-        ([settings.flat_weight, *settings.cue_weights], settings.bias)
-        if cues
-        else ([settings.plain_weight], settings.plain_bias)
-    )
     diameter = _diameter(field)
     sigma = max(settings.sigma_diameters * diameter, 1.5 * field.grid.spacing.min())
     grid = field.grid.respaced(sigma / 1.5, sigma)
     cells = grid.nearest(points)
     counts, risks, flatness = (
         smooth(np.bincount(cells, each, int(np.prod(grid.shape))).reshape(grid.shape), 1.5).flat[cells]
-        for each in (None, expit(values @ weights + bias), values[:, 0])
+        for each in (None, _risks(values, cues, field.ndim, settings), values[:, 0])
     )
     risks, radius, doubts = risks / counts, max(settings.radius_diameters * diameter, 2 * sigma), list[Doubt]()
     while len(doubts) < settings.max_places and risks[worst := risks.argmax()] > settings.noted_risk:
