@@ -7,6 +7,7 @@ from common import DATA, gs, run_named, timed, unseen_cases  # isort: skip
 
 import numpy as np
 from scipy import ndimage
+from support.datasets import dice
 
 from GraphSegLib.evaluation.metrics import GROSS_MM
 from GraphSegLib.geometry import masks
@@ -17,10 +18,6 @@ SEGMENTS = DATA / "liver_lits/segments"
 # This shape has another name, but is of the patient of lits_7 and lits_10.
 RECURRING = "lits_66.nii.gz"
 CLICK_ERROR_MM = 2.0
-
-
-def dice(first, second):
-    return 2 * np.count_nonzero(first & second) / (np.count_nonzero(first) + np.count_nonzero(second))
 
 
 def couinaud():
