@@ -6,10 +6,11 @@ import numpy as np
 from scipy.linalg import expm
 
 from ..geometry.filters import Warp, random_field, resample, smooth
-from ..geometry.image import Array, Grid, Image, affine_from
+from ..geometry.image import Array, Grid, Image, affine_from, transform
 from .intensity import Pyramid
 
 UNENHANCED_SHARE = 0.2
+FINE_BEND = 0.45
 
 
 def _less_enhanced(greys: Array, window: tuple[float, float], kept: float) -> Array:
@@ -67,10 +68,15 @@ class View:
             self._shading = Image(np.exp(rng.uniform(0, 0.15) * random_field(coarse.shape, 8, rng)), coarse.affine)
 
     def bend(self, amplitude: float, wavelength: float, rng: np.random.Generator) -> None:
-        """Deform the view smoothly, by about `amplitude` mm along each axis."""
-        knots = self.grid.respaced(wavelength / 3, wavelength)
-        offsets = [smooth(random_field(knots.shape, 3, rng), 0.7) for _ in knots.shape]
-        self.warp = Warp(amplitude * np.stack(offsets, -1).clip(-2, 2), knots)
+        """Deform the view smoothly, by about `amplitude` mm along each axis, and a little on a finer scale."""
+        knots = self.grid.respaced(wavelength / 5, wavelength)
+
+        def waves(length: float, sigma: float) -> Array:
+            return np.stack([smooth(random_field(knots.shape, length, rng), sigma) for _ in knots.shape], -1).clip(
+                -2, 2
+            )
+
+        self.warp = Warp(amplitude * (waves(5, 1) + FINE_BEND * waves(2, 0.6)), knots)
 
     def cut_near(self, bounds: Array, rng: np.random.Generator) -> None:
         """End the field of view at each side, by chance, near or just inside the structure's `bounds`."""
@@ -84,15 +90,26 @@ class View:
     def grid(self) -> Grid:
         return self.scan.grid.window(self.scan.grid.box_around(self._limits)).moved(self.pose)
 
-    def _drawn(self, pyramid: Pyramid, grid: Grid) -> Array:
-        level = pyramid.level(grid.spacing)
-        return resample(level.crop(level.grid.box_around(self._limits)).moved(self.pose), grid, self.warp)
+    def placed(self, points: Array) -> Array:
+        """Return where the case's (n, d) points lie in this view."""
+        posed = transform(self.pose, points)
+        return self.warp.showing(posed) if self.warp else posed
 
-    def _tissue(self, intensity: Array, grid: Grid) -> Array:
-        return intensity
+    def _shown(self, pyramid: Pyramid, grid: Grid) -> Image:
+        """Return as much of an image of the case as this view needs for `grid`."""
+        level = pyramid.level(grid.spacing)
+        level, reach = level.crop(level.grid.box_around(self._limits)), self.warp.reach if self.warp else 0
+        return level.crop(level.grid.box_around(grid.moved(np.linalg.inv(self.pose)).bounds, reach))
+
+    def _drawn(self, image: Image, grid: Grid) -> Array:
+        return resample(image.moved(self.pose), grid, self.warp)
+
+    def _tissue(self, scan: Image) -> Image:
+        """Change what the case itself looks like. On its own voxels that is far quicker than in the view's pose."""
+        return scan
 
     def render(self, grid: Grid) -> Array:
-        intensity = self._tissue(self._drawn(self.scan, grid), grid)
+        intensity = self._drawn(self._tissue(self._shown(self.scan, grid)), grid)
         if self._shading is not None:
             intensity = intensity * resample(self._shading, grid)
         intensity = self._curve.take((intensity * 1023).astype(np.intp), mode="clip")

@@ -43,6 +43,8 @@ class CascadeSettings:
     contrast_floor: float = 0.04
     position_extents: float = 3.0
     spread_gain: float = 8.0
+    empty_logit: float = -5.0
+    """The first pass looks no closer where a sparse look gives every structure less than this."""
     rival_margin: int = 24
     """Rivals are kept for so many voxels around a region: further than the later passes follow its border."""
     outer_margin: int = 2
@@ -154,6 +156,15 @@ class Layout:
         return Features(self.channels, sources, core, extras)
 
 
+def every_other(array: Array) -> Array:
+    return array[(slice(None, None, 2),) * array.ndim]
+
+
+def _doubled(sparse: Array, shape: tuple[int, ...]) -> Array:
+    """Return the array of this shape whose every other voxel is given."""
+    return resample(Image(sparse, np.diag([2.0] * sparse.ndim + [1])), Grid(shape, np.eye(sparse.ndim + 1)))
+
+
 @dataclass(frozen=True)
 class Pass:
     """With `softmax`, the network's outputs are classes that exclude each other; else each is a log-odds already."""
@@ -167,34 +178,44 @@ class Pass:
         values, limit = features.predict(self.network, voxels).T, self.layout.settings.max_logit
         return (class_log_odds(values) if self.softmax else values).clip(-limit, limit)
 
-    def decide(self, features: Features, band: Array, inside: Array, exact: int) -> list[Image]:
-        """Return each output's log-odds.
+    def _sparse(self, features: Features, step: int, band: Array, known: list[Array]) -> list[Array]:
+        """Return each output's log-odds on every `step`th voxel: asked in the `band`, and elsewhere as `known`."""
+        places = np.ravel_multi_index(tuple(step * each for each in np.nonzero(band)), features.core.shape)
+        for logits, answers in zip(known, self._log_odds(features, places), strict=True):
+            logits[band] = answers
+        return known
 
-        The network is asked at every other voxel of the band, then at the rest where the first `exact` leave a doubt.
+    def decide(self, features: Features, band: Array, known: list[Array], exact: int) -> list[Image]:
+        """Return each output's log-odds. The `band`, and those that are `known` outside it, have every other voxel.
+
+        The network is asked in the band, and then at the other voxels where the first `exact` leave a doubt.
         """
-        core, even, settings = features.core, (slice(None, None, 2),) * band.ndim, self.layout.settings
-        asked, limit = np.zeros_like(band), settings.max_logit
-        asked[even] = band[even]
-        fields = []
-        for answers in self._log_odds(features, np.flatnonzero(asked)):
-            sparse = np.where(inside[even], np.float32(limit), np.float32(-limit))
-            sparse[band[even]] = answers
-            fields.append(resample(Image(sparse, core.affine @ np.diag([2] * band.ndim + [1])), core))
-        doubts = (np.abs(logits) < settings.doubtful_logit for logits in fields[:exact])
-        doubtful = np.flatnonzero(reduce(np.logical_or, doubts) & ~asked)
-        for logits, answers in zip(fields, self._log_odds(features, doubtful), strict=True):
-            logits.flat[doubtful] = answers
-        return [Image(logits, core.affine) for logits in fields]
+        core, limit = features.core, self.layout.settings.doubtful_logit
+        fields = [_doubled(each, core.shape) for each in self._sparse(features, 2, band, known)]
+        doubtful = reduce(np.logical_or, (np.abs(logits) < limit for logits in fields[:exact]))
+        every_other(doubtful)[band] = False
+        return [Image(logits, core.affine) for logits in self._sparse(features, 1, doubtful, fields)]
+
+    def nothing(self, band: Array) -> list[Array]:
+        """Return log-odds, shaped like `band`, that deny every structure."""
+        return [np.full(band.shape, -self.layout.settings.max_logit, np.float32) for _ in self.network.biases[-1]]
 
     def locate(self, source: Source, exact: int) -> list[Image]:
         """Return each output's log-odds over the whole scan; all but the first `exact` only roughly."""
         features = self.layout.whole_scan(source)
-        return self.decide(features, np.ones(features.core.shape, bool), np.zeros(features.core.shape, bool), exact)
+        even = every_other(np.ones(features.core.shape, bool))
+        rough = self._sparse(features, 4, every_other(even), self.nothing(every_other(even)))
+        possible = ndimage.maximum_filter(reduce(np.maximum, rough) > self.layout.settings.empty_logit, 3)
+        band = _doubled(possible, even.shape) > 0.5
+        every_other(band)[...] = False
+        return self.decide(features, band, [_doubled(each, even.shape) for each in rough], exact)
 
     def refine(self, source: Source, estimate: Estimate, within: Array | None = None) -> Image:
         """Return the log-odds, decided anew in the band around the estimate's border; if given, `within` bounds."""
         logits, band = self.layout.band_around(source, estimate.field)
         box = logits.grid.box_around(logits.grid.bounds if within is None else within)
         features = self.layout.features(source, estimate, logits.grid.window(box))
-        logits.array[box] = self.decide(features, band[box], logits.array[box] > 0, 1)[0].array
+        limit = np.float32(self.layout.settings.max_logit)
+        known = np.where(every_other(logits.array[box]) > 0, limit, -limit)
+        logits.array[box] = self.decide(features, every_other(band[box]), [known], 1)[0].array
         return logits

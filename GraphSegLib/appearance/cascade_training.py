@@ -15,6 +15,7 @@ from .cascade import Estimate, Layout, Pass, without_strays
 from .locator import Locator
 from .network import DROPOUTS, draw_indices, logistic_gradient, train_network
 from .region_views import RegionView
+from .stencil import far_sides
 
 SAMPLES = 800_000
 STEPS = 5000
@@ -146,8 +147,9 @@ def train_cascade(
         examples = threaded(draw, jobs, span(report, 0.2, 0.5), "sampling")
         features, targets = map(np.concatenate, zip(*examples, strict=True))
         steps, dropout = round(STEPS * effort), DROPOUTS[len(layout.spacing)]
+        swaps, report = None if number else far_sides(layout.channels, layout.spacing, rng), span(report, 0.5, 1)
         network = train_network(
-            features, targets[:, None], (*hidden, 1), logistic_gradient, steps, rng, span(report, 0.5, 1), dropout
+            features, targets[:, None], (*hidden, 1), logistic_gradient, steps, rng, report, dropout, swaps=swaps
         )
         passes.append(Pass(layout, network))
     return passes

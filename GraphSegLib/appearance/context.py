@@ -10,7 +10,7 @@ from scipy.special import expit
 from ..geometry import masks
 from ..geometry.filters import resample, smooth
 from ..geometry.image import Array, Grid, Image, lattice
-from .cascade import Layout, Pass
+from .cascade import Layout, Pass, every_other
 from .intensity import Source
 from .stencil import Features, image_sources, reach, squash
 
@@ -30,6 +30,7 @@ class ContextSettings:
     offset_voxels: float = 30.0
     centres: int = 6
     """A voxel's offset from the centres of so many of the first structures is a feature."""
+    max_lift: float = 1.5
 
 
 class Context:
@@ -82,12 +83,25 @@ class Context:
 
 @dataclass(frozen=True)
 class ContextPass:
+    """Where its first outputs find less than their `wanted_sizes`, their log-odds are raised."""
+
     stage: Pass
+    wanted_sizes: tuple[float, ...]
     settings: ContextSettings = field(default_factory=ContextSettings)
 
-    def refine(self, source: Source, fields: Sequence[Image], exact: int) -> list[Image]:
-        """Return each output's log-odds around the structures; all but the first `exact` only roughly."""
-        context, layout = Context(source, fields, self.settings), self.stage.layout
+    def _generous(self, odds: Image, size: float) -> Image:
+        """A network finds too little of what it is unsure of, and the next pass prunes better than it grows."""
+        count, most = int(size / odds.grid.voxel_size), self.settings.max_lift
+        if np.count_nonzero(odds.array > 0) >= count:
+            return odds
+        possible = np.sort(odds.array[odds.array > -most])
+        lift = np.float32(-possible[-count] if count <= len(possible) else most)
+        return odds.with_array(odds.array + lift * (odds.array > -self.stage.layout.settings.max_logit))
+
+    def refine(self, source: Source, fields: Sequence[Image]) -> list[Image]:
+        """Return each output's log-odds around the structures; those without a wanted size only roughly."""
+        context, layout, exact = Context(source, fields, self.settings), self.stage.layout, len(self.wanted_sizes)
         band = context.band(source.grid, layout.spacing)
-        features = context.features(source, layout, band.grid)
-        return self.stage.decide(features, band.array, np.zeros_like(band.array), exact)
+        asked, features = every_other(band.array), context.features(source, layout, band.grid)
+        found = self.stage.decide(features, asked, self.stage.nothing(asked), exact)
+        return [*map(self._generous, found, self.wanted_sizes), *found[exact:]]

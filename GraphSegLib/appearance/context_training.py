@@ -19,6 +19,8 @@ from .region_views import RegionView
 SAMPLES = 2_000_000
 PATIENCE = 1.4
 """It learns for this many times as long as the first pass."""
+WANTED_SHARE = 0.85
+"""Of each region but the largest, it tries to propose this share of the usual size."""
 # In log-odds, and in voxels.
 MAX_NOISE, MAX_SHIFT = 2.5, 0.6
 
@@ -71,8 +73,12 @@ def train_context(
     jobs = list(zip(views, rng.integers(2**31, size=len(views)), strict=True))
     draw = partial(_examples, locator, layout, shares, round(SAMPLES * effort / len(views)))
     features, targets = map(np.concatenate, zip(*threaded(draw, jobs, span(progress, 0, 0.4), "sampling"), strict=True))
-    return ContextPass(
-        train_shared_pass(
-            layout, features, targets, locator.heads, True, PATIENCE * effort, rng, span(progress, 0.4, 1)
-        )
+    stage = train_shared_pass(
+        layout, features, targets, locator.heads, True, PATIENCE * effort, rng, span(progress, 0.4, 1)
     )
+    _, *minor = (
+        WANTED_SHARE
+        * float(np.median([v.case.truths[head.label].volume for v in views if head.label in v.case.truths]))
+        for head in locator.heads
+    )
+    return ContextPass(stage, (0.0, *minor))

@@ -18,6 +18,7 @@ from ..shape.edges import ShapeModel
 from .cascade import Estimate, Pass, without_strays
 from .evidence import Cue, NotFoundError
 from .intensity import Source
+from .leaks import LeakGuard
 from .locator import Location
 
 
@@ -47,8 +48,6 @@ class BorderSettings:
     """How much the third pass's prior is lowered where the smoothed mesh's log-odds are below -`veto_margin`."""
     veto_margin: float = 3.0
     veto_sigma: float = 1.5
-    fill_weight: float = 0.0
-    """How much it is raised where they exceed `veto_margin`: a tunnel stays only if the image insists."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,7 @@ class LearnedRegion:
     pieces: int
     graph_share: float
     settings: BorderSettings
+    guard: LeakGuard | None = None
 
     def examine(self, scan: Source, location: Location) -> "LearnedRegionEvidence":
         return LearnedRegionEvidence(self, scan, location, partial(self._outline, scan, location))
@@ -101,7 +101,10 @@ class LearnedRegion:
                 break
             before, after = self._run(scan, location, self._cleaned(after), front)
         before, after = self._run(scan, location, self._cleaned(after))
-        return self._estimate_of(scan, self._cleaned(after.with_array((after.array + before) / 2)), location)
+        outline = self._cleaned(after.with_array((after.array + before) / 2))
+        if self.guard and (pruned := self.guard.pruned(scan, outline, location.found, self.cells)) is not outline:
+            outline = self._cleaned(pruned)
+        return self._estimate_of(scan, outline, location)
 
     def _estimate_of(self, scan: Source, field: Image, location: Location) -> Estimate:
         if field.array.max() <= 0:
@@ -185,8 +188,6 @@ class LearnedRegionEvidence:
         settings, limit = self._model.settings, self._model.finisher.layout.settings.max_logit
         grid, share = self.field.grid.padded(3), np.float32(self._model.graph_share)
         odds = mesh_logits(mesh, grid, settings.mesh_sigma, limit)
-        wide = smooth(odds, settings.veto_sigma)
-        veto = settings.veto_weight * np.minimum(wide + settings.veto_margin, 0)
-        fill = settings.fill_weight * np.maximum(wide - settings.veto_margin, 0)
-        prior = np.clip((1 - share) * resample(self.field, grid) + share * odds + veto + fill, -limit, limit)
+        veto = settings.veto_weight * np.minimum(smooth(odds, settings.veto_sigma) + settings.veto_margin, 0)
+        prior = np.maximum((1 - share) * resample(self.field, grid) + share * odds + veto, -limit)
         return self._model.finisher.refine(self.scan, replace(self.estimate, field=Image(prior, grid.affine)))

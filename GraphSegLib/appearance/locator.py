@@ -53,7 +53,7 @@ class Locator:
     def fields(self, scan: Source) -> list[Image]:
         """Return each output's log-odds."""
         fields = self.stage.locate(scan, len(self.heads))
-        return self.context.refine(scan, fields, len(self.heads)) if self.context else fields
+        return self.context.refine(scan, fields) if self.context else fields
 
     def rivals(self, number: int, fields: Sequence[Image], near: Grid) -> Image | None:
         """Return the greatest log-odds of a head's rivals, on the window `near`."""

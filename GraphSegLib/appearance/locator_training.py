@@ -14,6 +14,7 @@ from .cascade import Layout, Pass
 from .locator import Head, Locator
 from .network import DROPOUTS, WEIGHT_DECAY, draw_indices, logistic_gradient, softmax_gradient, train_network
 from .region_views import LabelledScan, RegionView, scarcity
+from .stencil import far_sides
 
 # For one structure, and for several.
 HIDDEN = {False: (192, 96), True: (256, 128)}
@@ -89,9 +90,12 @@ def train_shared_pass(
     softmax = sharp and all(len(head.rivals) == outputs - 1 for head in heads)
     layers, steps = (*HIDDEN[outputs > 1], outputs), round(STEPS * outputs**0.5 * effort)
     regularisation = DROPOUTS[len(layout.spacing)], WEIGHT_DECAY / (outputs**0.5 if sharp else 1)
+    swaps = far_sides(layout.channels, layout.spacing, rng)
     gradient = softmax_gradient if softmax else logistic_gradient
     return Pass(
-        layout, train_network(features, targets, layers, gradient, steps, rng, progress, *regularisation), softmax
+        layout,
+        train_network(features, targets, layers, gradient, steps, rng, progress, *regularisation, swaps),
+        softmax,
     )
 
 

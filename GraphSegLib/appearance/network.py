@@ -103,10 +103,12 @@ def train_network(
     progress: Progress = silent,
     dropout: float = DROPOUTS[2],
     weight_decay: float = WEIGHT_DECAY,
+    swaps: Array | None = None,
 ) -> Network:
     """Fit a network, whose hidden and output widths are `layers`, to (n, f) int8 features with AdamW.
 
-    Hiding the share `dropout` of the features makes it lean on none that a few cases happen to share.
+    Hiding the share `dropout` of the features makes it lean on none that a few cases happen to share. Each row of
+    `swaps` marks, among the first features, some that an example may take from another one instead.
     """
     widths = [features.shape[1], *layers]
     mean, whiten = _whitening(features)
@@ -118,7 +120,11 @@ def train_network(
     keep = (rng.random((5 * BATCH, widths[0])) > dropout).astype(np.float32) / np.float32(1 - dropout)
     for step in range(1, steps + 1):
         rows = rng.integers(len(features), size=BATCH)
-        batch = features.take(rows, 0).astype(np.float32)
+        batch = features.take(rows, 0)
+        if swaps is not None:
+            ours, theirs = np.split(batch[:, : swaps.shape[1]], 2)
+            ours ^= (ours ^ theirs) * swaps.take(rng.integers(len(swaps), size=len(ours)), 0)
+        batch = batch.astype(np.float32)
         batch -= mean
         batch *= keep[(start := rng.integers(4 * BATCH)) : start + BATCH]
         values = Network(state.weights, state.biases).activations(batch @ whiten)

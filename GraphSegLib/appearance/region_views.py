@@ -8,19 +8,21 @@ import numpy as np
 
 from ..geometry import masks
 from ..geometry.filters import resample, sample, smooth
-from ..geometry.image import Array, Grid, Image, transform
+from ..geometry.image import Array, Grid, Image
 from .anomalies import Extremity, diffuse_lesions, focal_lesions
 from .augmentation import Variation, View, random_pose
 from .intensity import GreyScale, Pyramid
 
 # By dimension: solid lesions that fill half of a structure teach a radiograph's model to leak.
 FOCAL_SHARE, DIFFUSE_SHARE = 0.35, {2: 0.0, 3: 0.15}
+FADED_SHARE, MAX_FADING = {2: 0.0, 3: 0.1}, 0.6
+"""How often, and how far, a whole structure fades towards its surroundings, as a fatty one does."""
 LOOKALIKE_SHARE = 0.2
 """How often another structure takes on the grey value of the one that a view is centred on."""
 ROTATION = 0.12
 ENOUGH_CASES, GUESSED_TISSUE = 6, 0.1
 # A view is deformed by up to this share of the structure's diameter, over this share of it.
-BEND, BEND_WAVELENGTH = 0.07, 0.55
+BEND, BEND_WAVELENGTH = 0.11, 0.7
 
 Box = tuple[slice, ...]
 
@@ -32,6 +34,8 @@ class Truth:
         self.filled, ndim = Pyramid(filled), filled.ndim
         self.volume = float(filled.array.sum()) * filled.grid.voxel_size
         self.occupied = self.filled.grid.window(masks.bounding_box(self.filled.image.array > 0))
+        # A change of the tissue has an edge as soft as the scanner's.
+        self.blurred = Pyramid(self.filled.image.with_array(smooth(self.filled.image.array, 0.6)))
         self.size = masks.diameter(self.volume, ndim)
         coarse = self.filled.level(np.full(ndim, self.size / 20))
         self.inside = coarse.grid.to_world(np.argwhere(coarse.array >= coarse.array.max() / 2))
@@ -79,7 +83,9 @@ def measure_variation(
 def _tissue_change(truth: Truth, variation: Variation, rng: np.random.Generator) -> Image | float:
     """Return what is added to a structure's grey values."""
     shift, chance = rng.normal(0, variation.tissue_deviation) * (rng.random() < 0.5), rng.random()
-    if not variation.lesion_contrast or chance > FOCAL_SHARE + DIFFUSE_SHARE[truth.filled.grid.ndim]:
+    if chance > 1 - FADED_SHARE[ndim := truth.filled.grid.ndim] and variation.lesion_contrast:
+        return variation.lesion_contrast * MAX_FADING * rng.uniform(0.4, 1)
+    if not variation.lesion_contrast or chance > FOCAL_SHARE + DIFFUSE_SHARE[ndim]:
         return shift
     size, grid = variation.size, truth.filled.grid.respaced(variation.size / 30)
     lesions = focal_lesions(truth.inside, grid, size, rng) if chance < FOCAL_SHARE else diffuse_lesions(grid, size, rng)
@@ -130,47 +136,45 @@ class RegionView(View):
 
     def extremity_base(self, label: int) -> Array | None:
         """Return the place from which the structure was drawn out, if it was."""
-        return transform(self.pose, self._extremities[label].start) if label in self._extremities else None
+        return self.placed(self._extremities[label].start) if label in self._extremities else None
 
     def _box(self, region: Grid, grid: Grid) -> Box:
-        reach = (self.warp.reach if self.warp else 0) + 5 * grid.spacing.max()
-        return grid.box_around(region.moved(self.pose).bounds + reach * np.array([[-0.5], [0.5]]))
-
-    def _posed(self, pyramid: Pyramid, grid: Grid) -> Array:
-        return resample(pyramid.level(grid.spacing).moved(self.pose), grid, self.warp)
+        reach = (self.warp.reach if self.warp else 0) + 2 * grid.spacing.max()
+        return grid.box_around(region.moved(self.pose).bounds, reach)
 
     def truth(self, label: int, grid: Grid) -> Array:
         """Return the share of each voxel that the structure fills."""
-        truth, filled = np.zeros(grid.shape, np.float32), self.case.truths[label].filled
-        box = self._box(self.case.truths[label].occupied, grid)
-        truth[box] = self._drawn(filled, grid.window(box))
+        truth, own = np.zeros(grid.shape, np.float32), self.case.truths[label]
+        window = grid.window(box := self._box(own.occupied, grid))
+        truth[box] = self._drawn(self._shown(own.filled, window), window)
         if (extremity := self._extremities.get(label)) is not None:
             box = self._box(extremity.tissue.grid, grid)
-            truth[box] = np.maximum(truth[box], self._posed(extremity.truth, grid.window(box)))
+            truth[box] = np.maximum(truth[box], self._drawn(extremity.truth.level(grid.spacing), grid.window(box)))
         return truth
 
     def known(self, grid: Grid) -> Array | bool:
         """Tell which voxels have a known class."""
-        return self.case.ignored is None or self._drawn(self.case.ignored, grid) < 0.5
+        return self.case.ignored is None or self._drawn(self._shown(self.case.ignored, grid), grid) < 0.5
 
-    def _change(self, label: int, grid: Grid) -> Array:
+    def _change(self, label: int, grid: Grid) -> Array | float:
         change = self._changes[label]
-        return resample(change.moved(self.pose), grid) if isinstance(change, Image) else np.array(change, np.float32)
+        return resample(change, grid) if isinstance(change, Image) else change
 
-    def _tissue(self, intensity: Array, grid: Grid) -> Array:
+    def _tissue(self, scan: Image) -> Image:
+        intensity, grid = scan.array.copy(), scan.grid
         for label, truth in self.case.truths.items():
-            window = grid.window(box := self._box(truth.occupied, grid))
-            if min(window.shape) == 1:
+            if not (self._changes[label] or label in self._lookalikes):
                 continue
+            window = grid.window(box := grid.box_around(truth.occupied.padded(2).bounds))
             if label in self._lookalikes:
                 grey, share = self._lookalikes[label]
-                intensity[box] += share * (grey - intensity[box]) * self._drawn(truth.filled, window) ** 2
-            elif self._changes[label]:
-                intensity[box] += self._change(label, window) * smooth(self._drawn(truth.filled, window), 0.6)
+                intensity[box] += share * (grey - intensity[box]) * truth.filled.render(window) ** 2
+            else:
+                intensity[box] += self._change(label, window) * truth.blurred.render(window)
         for label, extremity in self._extremities.items():
-            window = grid.window(box := self._box(extremity.tissue.grid, grid))
-            filled, own = self._posed(extremity.truth, window), self._drawn(self.case.truths[label].filled, window)
-            tissue = self._posed(extremity.tissue, window) + self._change(label, window) * smooth(filled, 0.6)
+            window = grid.window(box := grid.box_around(extremity.tissue.grid.padded(2).bounds))
+            filled, own = extremity.truth.render(window), self.case.truths[label].filled.render(window)
+            tissue = extremity.tissue.render(window) + self._change(label, window) * smooth(filled, 0.6)
             # The tissue brings its own edge along.
             intensity[box] += np.minimum(2.5 * smooth(filled, 0.7), 1) * (1 - own) * (tissue - intensity[box])
-        return intensity
+        return scan.with_array(intensity)

@@ -12,6 +12,7 @@ from .network import Network
 
 # Small enough for a chunk's features to stay in the processor's cache.
 CHUNK = 1024
+FAR_SIDES, FAR_VOXELS = 500, (2, 8)
 
 Recipe = tuple[tuple[str, float, Mapping[float, int]], ...]
 
@@ -71,6 +72,15 @@ def build_channels(recipe: Recipe, spacing: Array) -> tuple[Channel, ...]:
 def reach(channels: Sequence[Channel]) -> Array:
     """Return how many voxels the channels look along each array axis."""
     return np.abs(np.vstack([channel.offsets for channel in channels])).max(0)
+
+
+def far_sides(channels: Sequence[Channel], spacing: Array, rng: np.random.Generator) -> Array:
+    """Return rows that each mark the features beyond a random plane, some way from the voxel.
+
+    A network that is shown another place's features there cannot know a patient by their surroundings (CutMix).
+    """
+    offsets = np.vstack([channel.offsets for channel in channels]) * spacing[::-1] / spacing.min()
+    return directions(FAR_SIDES, len(spacing)) @ offsets.T > rng.uniform(*FAR_VOXELS, (FAR_SIDES, 1))
 
 
 def squash(values: Array) -> Array:

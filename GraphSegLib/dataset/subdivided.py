@@ -38,35 +38,48 @@ def _label_map(path: Path, parts: Mapping[int, Image]) -> Image:
     return Image(layers[..., 0], grid.affine)
 
 
+def _name(text: str) -> str:
+    if not (name := " ".join(text.split())):
+        raise ValueError("a name is empty")
+    return name
+
+
 def read_scheme(path: Path) -> Scheme:
     content = read_json(path)
     try:
         parts = tuple(
             Part(
                 int(each["value"]),
-                str(each["name"]),
+                _name(each["name"]),
                 tuple(map(float, each.get("color", ()))),
                 str(each.get("terminology", "")),
             )
             for each in content["parts"]
         )
-        boundaries = tuple(
-            Boundary(str(name), *(tuple(map(int, side)) for side in sides))
+        boundaries = [
+            Boundary(_name(name), *(tuple(map(int, side)) for side in sides))
             for name, sides in content.get("boundaries", {}).items()
-        )
+        ]
+        # JSON's keys have no order, but a boundary must follow the one whose side it divides.
+        boundaries.sort(key=lambda each: (-len(each.first + each.second), min(each.first + each.second)))
         groups, operations = (
-            {str(name): tuple(map(int, values)) for name, values in content.get(key, {}).items()}
+            {_name(name): tuple(map(int, values)) for name, values in content.get(key, {}).items()}
             for key in ("groups", "operations")
         )
         operations = {"-".join(name.lower().split()): values for name, values in operations.items()}
-        texts = [str(content.get(key, default)) for key, default in (("name", "parts"), ("structure", ""))]
+        texts = [content.get(key, default).strip() for key, default in (("name", "parts"), ("structure", ""))]
         scheme = Scheme(
-            texts[0], texts[1], parts, boundaries, groups, operations, str(content.get("note", Scheme.note))
+            texts[0], texts[1], parts, tuple(boundaries), groups, operations, str(content.get("note", Scheme.note))
         )
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise GraphSegError(
             f'{path} is no scheme: it needs the form {{"parts": [{{"value": 1, "name": "..."}}]}} ({error}).'
         ) from error
+    for part in scheme.parts:
+        if len(part.color) not in (0, 3) or not all(0 <= share <= 1 for share in part.color):
+            raise GraphSegError(f"{path} gives {part.name!r} a color that is not three numbers from 0 to 1.")
+    if len({*(part.name for part in scheme.parts), *scheme.groups}) < len(scheme.parts) + len(scheme.groups):
+        raise GraphSegError(f"{path} gives two parts or groups the same name.")
     if not re.fullmatch(r"[\w-]+", scheme.name) or scheme.name.lower() in RESERVED_NAMES:
         raise GraphSegError(f"{path} has the name {scheme.name!r}, which cannot be that of an output file.")
     return scheme

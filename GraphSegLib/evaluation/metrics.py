@@ -20,15 +20,15 @@ def border_voxels(mask: Array) -> Array:
     return np.argwhere(mask ^ ndimage.binary_erosion(mask, ndimage.generate_binary_structure(mask.ndim, 2)))
 
 
-def _border_errors(found: Array, truth: Array, spacing: Array) -> tuple[Array, int]:
-    """Return each border voxel's distance to the other mask's border, and how many voxels are grossly wrong."""
-    distances, gross = [], 0
+def border_errors(found: Array, truth: Array, spacing: Array) -> tuple[Array, Array, Array]:
+    """Return each border voxel's distance to the other mask's border; and the indices grossly added, and missed."""
+    distances, gross = [], []
     borders = [border_voxels(mask) * spacing for mask in (found, truth)]
     for wrong, own, other in (found & ~truth, *borders), (truth & ~found, *borders[::-1]):
-        tree = KDTree(other, balanced_tree=False)
+        tree, voxels = KDTree(other, balanced_tree=False), np.argwhere(wrong)
         distances.append(tree.query(own, workers=-1)[0])
-        gross += np.isinf(tree.query(np.argwhere(wrong) * spacing, distance_upper_bound=GROSS_MM, workers=-1)[0]).sum()
-    return np.concatenate(distances), gross
+        gross.append(voxels[np.isinf(tree.query(voxels * spacing, distance_upper_bound=GROSS_MM, workers=-1)[0])])
+    return np.concatenate(distances), gross[0], gross[1]
 
 
 def mask_scores(found: Array, truth: Array, spacing: Array) -> dict[str, float]:
@@ -46,7 +46,7 @@ def mask_scores(found: Array, truth: Array, spacing: Array) -> dict[str, float]:
     box = masks.bounding_box(found | truth)
     found, truth = found[box], truth[box]
     ours, theirs, both = np.count_nonzero(found), np.count_nonzero(truth), np.count_nonzero(found & truth)
-    jaccard, (distances, gross) = both / (ours + theirs - both), _border_errors(found, truth, spacing)
+    jaccard, (distances, *gross) = both / (ours + theirs - both), border_errors(found, truth, spacing)
     errors = {
         "overlap_error": 100 - 100 * jaccard,
         "volume_error": 100 * abs(ours - theirs) / theirs,
@@ -61,7 +61,7 @@ def mask_scores(found: Array, truth: Array, spacing: Array) -> dict[str, float]:
         **errors,
         "sliver": float(np.mean(points)),
         "pixel_error": pixel_error,
-        **({"gross_ml": float(gross * spacing.prod() / 1000)} if truth.ndim == 3 else {}),
+        **({"gross_ml": float(sum(map(len, gross)) * spacing.prod() / 1000)} if truth.ndim == 3 else {}),
     }
 
 

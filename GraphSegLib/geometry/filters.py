@@ -13,6 +13,7 @@ from ..progress import threaded
 from .image import Array, Grid, Image, affine_from
 
 SLAB_VOXELS = 2**19
+INVERSION_ROUNDS = 25
 BAND_ROWS, SMALL_VOXELS = 16, 2**16
 
 
@@ -47,6 +48,14 @@ class Warp:
         field = sitk.GetImageFromArray(offsets.astype(float), isVector=True)
         place_sitk(field, grid)
         self.transform = sitk.DisplacementFieldTransform(field)
+        self._offsets = [Image(each, grid.affine) for each in np.moveaxis(offsets, -1, 0)]
+
+    def showing(self, points: Array) -> Array:
+        """Return the places that take their values from these (..., d) points. NaN stays NaN."""
+        places = known = np.nan_to_num(points)
+        for _ in range(INVERSION_ROUNDS):
+            places = (places + known - np.stack([sample(each, places[None])[0] for each in self._offsets], -1)) / 2
+        return places + (points - known)
 
 
 def _along_axis(array: Array, matrix: Array, axis: int) -> Array:
@@ -92,17 +101,26 @@ def _interpolation_matrix(positions: Array, length: int) -> Array:
     return np.maximum(1 - distances, 0).astype(np.float32)
 
 
+def _resample_upright(array: Array, starts: Array, steps: Array, shape: tuple[int, ...]) -> Array:
+    """Interpolate at the indices `starts` + k `steps`. Along an axis where those are whole, copying will do."""
+    box, margins, matrices = [], [], list[Array | None]()
+    for start, step, count, length in zip(starts, steps, shape, array.shape, strict=True):
+        first = round(start)
+        whole = abs(start - first) + abs(step - 1) * count < 1e-4 and -count < first < length
+        box.append(slice(max(first, 0), first + count) if whole else slice(None))
+        margins.append((max(-first, 0), max(first + count - length, 0)) if whole else (0, 0))
+        matrices.append(None if whole else _interpolation_matrix(start + step * np.arange(count), length))
+    values = _along_axes(array[tuple(box)].astype(np.float32, copy=False), matrices)
+    return np.pad(values, margins, "edge") if np.any(margins) or np.may_share_memory(values, array) else values
+
+
 def resample(image: Image, grid: Grid, warp: Warp | None = None) -> Array:
     """Interpolate linearly on `grid`, as float32. The border voxels continue outwards."""
-    image = image.crop(image.grid.box_around(grid.bounds + (warp.reach * np.array([[-1], [1]]) if warp else 0)))
+    image = image.crop(image.grid.box_around(grid.bounds, warp.reach if warp else 0))
     mapping = np.linalg.inv(image.affine) @ grid.affine
     steps = np.diag(mapping)[:-1]
     if warp is None and np.allclose(mapping[:-1, :-1], np.diag(steps), atol=1e-6):
-        axes = zip(mapping[:-1, -1], steps, grid.shape, image.array.shape, strict=True)
-        matrices: list[Array | None] = [
-            _interpolation_matrix(start + step * np.arange(n), length) for start, step, n, length in axes
-        ]
-        return _along_axes(image.array.astype(np.float32, copy=False), matrices)
+        return _resample_upright(image.array, mapping[:-1, -1], steps, grid.shape)
     reference = sitk.Image([int(n) for n in grid.shape[::-1]], sitk.sitkUInt8)
     place_sitk(reference, grid)
     source = to_sitk(image.with_array(image.array.astype(np.float32, copy=False)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ def affine_from(matrix: Array, translation: ArrayLike = 0.0) -> Array:
 def lattice(*axes: Array) -> Array:
     """Return every combination of the axes' values as (m, d) points, the last axis fastest."""
     return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
+
+
+@cache
+def _corners(ndim: int) -> Array:
+    return lattice(*[np.arange(2)] * ndim)
 
 
 def thinning_step(array: Array, count: int = 200_000) -> int:
@@ -84,7 +90,7 @@ class Grid:
     @property
     def corners(self) -> Array:
         """The LPS centres of the corner voxels."""
-        return self.to_world(lattice(*[np.array([0, n - 1]) for n in self.shape]))
+        return self.to_world(_corners(self.ndim) * (np.array(self.shape) - 1))
 
     @property
     def bounds(self) -> Array:
@@ -130,9 +136,9 @@ class Grid:
         margins = np.broadcast_to(voxels, self.ndim)
         return self.window(tuple(slice(-m, n + m) for m, n in zip(margins, self.shape, strict=True)))
 
-    def box_around(self, bounds: Array) -> tuple[slice, ...]:
-        """Return the slices, never empty, that hold the LPS box `bounds`."""
-        corners = self.to_index(lattice(*bounds.T))
+    def box_around(self, bounds: Array, margin: float = 0.0) -> tuple[slice, ...]:
+        """Return the slices, never empty, that hold the LPS box `bounds` and `margin` mm around it."""
+        corners = self.to_index(np.where(_corners(self.ndim), bounds[1] + margin, bounds[0] - margin))
         last = np.array(self.shape) - 1
         low, high = np.clip(np.floor(corners.min(0)), 0, last), np.clip(np.ceil(corners.max(0)), 0, last)
         return tuple(slice(int(a), int(b) + 1) for a, b in zip(low, high, strict=True))

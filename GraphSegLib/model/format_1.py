@@ -27,6 +27,7 @@ CASCADE: dict[str, Any] = {
     "contrast_floor": 0.04,
     "position_extents": 3.0,
     "spread_gain": 8.0,
+    "empty_logit": -9.0,
     "rival_margin": 24,
     "outer_margin": 1000,
 }
@@ -55,7 +56,6 @@ BORDER: dict[str, Any] = {
     "veto_weight": 0.6,
     "veto_margin": 3.0,
     "veto_sigma": 1.5,
-    "fill_weight": 0.0,
 }
 VOTES: dict[str, Any] = {
     "features": {
@@ -68,6 +68,7 @@ VOTES: dict[str, Any] = {
         "local_mean_gain": 1.5,
         "local_mean_floor": 0.003,
     },
+    "rounds": [0, 1, 2],
     "position_radii": 2.5,
     "votes": 120,
     "log_error_range": [-4.0, 5.0],

@@ -30,7 +30,11 @@ def _appearance_from_1(old: Json) -> Json:
     saved = _renamed(
         old, parts="pieces", sureness="reference_confidence", veto="veto_weight", restraint="coarse_prior_weight"
     )
-    return saved | passes | {"settings": {key: saved.get(key, value) for key, value in format_1.BORDER.items()}}
+    return (
+        saved
+        | passes
+        | {"guard": None, "settings": {key: saved.get(key, value) for key, value in format_1.BORDER.items()}}
+    )
 
 
 def _region_from_1(part: Json) -> Json:

@@ -57,7 +57,7 @@ class Scheme:
                 or {*each.first} & {*each.second}
                 or not (each.first and each.second)
             ):
-                raise GraphSegError(f"The boundary {each.name!r} divides neither the whole nor an earlier one's side.")
+                raise GraphSegError(f"The boundary {each.name!r} divides neither the whole nor one side of another.")
             sides.remove({*each.first, *each.second})
             sides += [set(each.first), set(each.second)]
         if len(sides) < len(self.parts):

@@ -20,7 +20,7 @@ from GraphSegLib.io.tables import write_table
 DATA = Path(os.environ["GRAPHSEG_DATA"])
 RESULTS = Path(os.environ.get("GRAPHSEG_RESULTS", "benchmark-results"))
 
-NAMED = "liver_ct with its organs, and liver_lits"
+NAMED, ENDS = "liver_ct with its organs, and liver_lits", "liver_ct with its organs' ends"
 RUNS = {
     "liver": (NAMED, {"label": "liver"}),
     "abdomen": (NAMED, {}),
@@ -31,15 +31,16 @@ RUNS = {
     "lungs-profiles": ("lungs", {"label": "lungs", "appearance": "profiles"}),
     "cephalograms": ("cephalograms", {}),
     "hands": ("hands", {"folds": "loo"}),
+    "organ-ends": (ENDS, {}),
     "mouse_skulls": ("mouse_skulls", {}),
     "hippocampus": ("hippocampus", {"label": ["1=anterior", "2=posterior"]}),
 }
 
 
 def folders(dataset):
-    from organs import named_datasets
+    from organs import ends_dataset, named_datasets
 
-    return named_datasets() if dataset == NAMED else DATA / dataset
+    return {NAMED: named_datasets, ENDS: ends_dataset}.get(dataset, lambda: DATA / dataset)()
 
 
 def cross_validated(run):

@@ -11,7 +11,6 @@ from support.datasets import dice
 from support.surfaces import count_crossings, is_watertight
 from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
 
-from GraphSegLib.appearance.intensity import Pyramid
 from GraphSegLib.correspondence.from_masks import SECOND_ROUND, correspond
 from GraphSegLib.correspondence.registration import Target, deform, place
 from GraphSegLib.dataset.training_set import open_dataset
@@ -37,33 +36,6 @@ def liver_of(case):
 def bundled():
     gs.segment_batch([DICOM / "images/ircadb_01"], RESULTS / "bundled", overwrite=True)
     return gs.evaluate(RESULTS / "bundled", DICOM).rows
-
-
-def graph():
-    """The default pipeline, against the same networks with the largest piece kept in place of the graph fit."""
-    scores = {"with the graph": [], "without": []}
-    for _, case, model in unseen_cases("liver"):
-        (fit,) = gs.Session(Scan.of("", case.image()), model).fit.regions
-        scan = Pyramid(fit.model.grey.apply(case.image(), fit.model.spacing))
-        alone = fit.model.appearance.finisher.refine(scan, fit.evidence.estimate)
-        alone = alone.with_array(
-            np.where((alone.array > 0) & ~masks.largest_pieces(alone.array > 0, 1), -2, alone.array)
-        )
-        for name, field in zip(scores, (fit.border().field, alone), strict=True):
-            scores[name].append(
-                mask_scores(
-                    resample(field, case.grid) > 0, resample(liver_of(case), case.grid) > 0.5, case.grid.spacing
-                )
-            )
-    return [
-        {
-            "pipeline": name,
-            "worst_dice_%": 100 * min(row["dice"] for row in rows),
-            "dice_%": 100 * float(np.mean([row["dice"] for row in rows])),
-        }
-        | {key: float(np.mean([row[key] for row in rows])) for key in ("dice", "mean_mm", "max_mm", "sliver")}
-        for name, rows in scores.items()
-    ]
 
 
 def _distances(points, mesh):
@@ -289,5 +261,5 @@ def ceiling():
 
 
 if __name__ == "__main__":
-    accuracy = bundled, graph, ceiling, correspondence, surfaces, landmarks, pins, change
+    accuracy = bundled, ceiling, correspondence, surfaces, landmarks, pins, change
     run_named({study.__name__: study for study in (*accuracy, orientation, patients, refusals)})

@@ -1,9 +1,14 @@
-"""The 13 structures of liver_ct/organs, and the two datasets that the bundled models are trained on."""
+"""The 13 structures of liver_ct/organs, and the datasets that are made from them."""
 
 import json
 
 from common import DATA, RESULTS  # isort: skip
 
+import numpy as np
+
+from GraphSegLib.geometry.drawing import Drawing
+from GraphSegLib.io.images import read_scan
+from GraphSegLib.io.markups import write_drawing
 from GraphSegLib.model.model import Term
 
 LIST = "Segmentation category and type - DICOM master list"
@@ -45,3 +50,19 @@ def named_datasets():
                 (root / link).symlink_to((DATA / dataset / target).absolute())
         (root / "dataset.json").write_text(json.dumps({"labels": {name: k for k, name in enumerate(names, 1)}}))
     return roots
+
+
+def ends_dataset():
+    """Return liver_ct without masks, and with the middles of four organs' top and bottom slices as named points."""
+    if not (root := RESULTS / "datasets" / "organ-ends").exists():
+        for path in sorted((DATA / "liver_ct/organs").glob("*.nii.gz")):
+            labels, points = read_scan(path).image.canonical(), {}
+            for name in "liver", "spleen", "right kidney", "left kidney":
+                voxels = np.argwhere(labels.array == list(ORGANS).index(name) + 1)
+                for end, level in ("top", voxels[:, 0].max()), ("bottom", voxels[:, 0].min()):
+                    # An end that the scan cuts off is missing.
+                    if 0 < level < len(labels.array) - 1:
+                        points[f"{name} {end}"] = labels.grid.to_world(voxels[voxels[:, 0] == level].mean(0))
+            write_drawing(root / "landmarks" / path.name.replace(".nii.gz", ".mrk.json"), Drawing(points))
+        (root / "images").symlink_to((DATA / "liver_ct/images").absolute())
+    return root

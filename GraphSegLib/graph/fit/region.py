@@ -96,12 +96,13 @@ class RegionFit(LandmarkFit):
             # A region that is doubtful as a whole is most likely wrong at its worst place.
             if self._first_doubts and self._is_unusual(self.border()):
                 self._first_doubts[0] = replace(self._first_doubts[0], serious=True)
-        back, places, doubts = np.linalg.inv(self.to_model), self.in_model(pins), []
-        for each in self._first_doubts:
-            before, after = (sample(own.field, each.position[None])[0] for own in (self.border(), border))
-            if abs(after - before) < 1 and not (np.linalg.norm(places - each.position, axis=1) < 2 * each.radius).any():
-                doubts.append(each.moved(back))
-        return doubts
+        back, places = np.linalg.inv(self.to_model), self.in_model(pins)
+
+        def dealt_with(doubt: Doubt) -> bool:
+            before, after = (sample(own.field, doubt.position[None])[0] for own in (self.border(), border))
+            return abs(after - before) >= 1 or np.linalg.norm(places - doubt.position, axis=1).min() < 2 * doubt.radius
+
+        return [each.moved(back) for each in self._first_doubts if not (pins and dealt_with(each))]
 
     def pinned(self, pins: Sequence[Pin] = ()) -> FittedRegion:
         """Return the region as the pins, taken in order, correct it."""

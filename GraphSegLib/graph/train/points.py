@@ -9,7 +9,8 @@ import numpy as np
 from ...appearance.intensity import Pyramid
 from ...appearance.patches import Patches
 from ...appearance.profiles import Profiles
-from ...appearance.votes import SPACINGS, Votes, frame_radius, train_votes
+from ...appearance.vote_training import train_votes, vote_plan
+from ...appearance.votes import Votes, frame_radius
 from ...correspondence.from_curves import pseudo_landmarks
 from ...correspondence.registration import Anchors
 from ...geometry.drawing import point_table
@@ -105,7 +106,7 @@ def train_points(
 
     finest = finest_spacing(examples)
     frame = frame_radius(np.nanmean(posed, 0), examples[0].grid)
-    spacing = np.maximum(finest, frame * SPACINGS[ndim][-1] / 1.5)
+    spacing = np.maximum(finest, frame * vote_plan(ndim, bool(settings.calibrated)).spacings[-1] / 1.5)
     grey = choose_grey(examples, [shape[np.isfinite(shape).all(1)] for shape in shapes], bool(settings.calibrated))
     scans = load_scans(examples, grey, spacing, alignment.poses, span(progress, 0, 0.05))
     report = span(progress, 0.05, 1)
@@ -117,7 +118,7 @@ def train_points(
         size_spread = float(np.log(np.abs(np.linalg.det(alignment.poses))).std() / ndim)
         rng = np.random.default_rng(settings.seed)
         appearance = train_votes(scans, posed, bool(settings.calibrated), size_spread, settings.effort, rng, report)
-        first, *finer = appearance.voters
+        first, *finer = (appearance.voters[number] for number in appearance.settings.rounds)
         levels = (
             Level(first.spacing / 2, first.reach / 2, 3, 150, 0.25),
             *(Level(voter.spacing / (5 - ndim), voter.reach * 0.6, 0, 150, 0.25) for voter in finer),

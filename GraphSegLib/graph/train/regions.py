@@ -14,6 +14,7 @@ from ...appearance.cascade_training import Lesson, first_lessons, train_cascade
 from ...appearance.context_training import train_context
 from ...appearance.intensity import GreyScale, Pyramid
 from ...appearance.layouts import context_layout, plan_layouts
+from ...appearance.leaks import LeakGuard
 from ...appearance.learned_region import BorderSettings, LearnedRegion
 from ...appearance.locator import Head, Locator
 from ...appearance.locator_training import calibrated_locator, train_locator
@@ -53,7 +54,7 @@ USUALLY = 0.7
 CONTEXT_DIAMETER = 0.4
 # That pass is slow to run, so it, and the passes that learn from its output, make do with these shares of the views.
 CONTEXT_VIEWS, VIEWS_AFTER_CONTEXT = 0.8, 0.5
-BENT_SHARE = 0.7
+BENT_SHARE, LATER_BENT_SHARE = 0.8, 0.5
 # The layers of a region's own passes, by whether it is minor; and a minor one's finest spacing, as a share of the
 # largest region's, unless it has less than TINY_SHARE of that one's size.
 HIDDEN, MINOR_SPACING, TINY_SHARE = {False: (192, 96), True: (128, 64)}, 0.85, 0.03
@@ -236,11 +237,12 @@ def _train_border(
     (cells, pieces), ndim = (region.matched.cells, region.matched.pieces), len(layouts[0].spacing)
     outliner, finisher = train_cascade(lessons, layouts, pieces, HIDDEN[minor], effort, rng, progress)
     # It has little left to follow, and following leaks.
-    settings, graph_share = replace(BORDER[ndim], repeated=not minor), GRAPH_SHARE[ndim]
+    settings = replace(BORDER[ndim], repeated=not minor)
     mean = Mesh(align(region.posed, "similarity")[0].mean(0), cells)
     if ndim == 3 and mean.volume() / mean.area() < THIN_VOXELS * layouts[0].spacing.min():
-        settings, graph_share = replace(settings, veto_weight=0.0), 0.0
-    return LearnedRegion(outliner, finisher, cells, pieces, graph_share, settings)
+        return LearnedRegion(outliner, finisher, cells, pieces, 0.0, replace(settings, veto_weight=0.0))
+    guard = LeakGuard(mean.vertices) if settings.repeated and settings.front_runs and pieces == 1 else None
+    return LearnedRegion(outliner, finisher, cells, pieces, GRAPH_SHARE[ndim], settings, guard)
 
 
 def _heads(regions: Sequence[MatchedRegion], labels: Sequence[int], overlaps: Overlaps) -> list[Head]:
@@ -292,11 +294,11 @@ def train_together(
         [coarse, *[context_layout(middle.spacing, calibrated)] * in_context],
         span(progress, 0.03, 0.45, "pass 1: "),
     )
-    # Bending is slow to draw. A lone region in a volume, and the later passes, gain from it only if cases are few.
+    # Bending is slow to draw, and a large region's own passes gain from it only if cases are few.
     few = BENT_SHARE * scarcity(len(cases))
-    bent = partial(views, bent_share=BENT_SHARE if in_context or ndim == 2 else few)
+    bent = partial(views, bent_share=BENT_SHARE)
     locator = _train_locator(bent, heads, neighbours, shared, settings.effort, rng, span(report, 0, 0.8))
-    shown = views(count * (VIEWS_AFTER_CONTEXT if in_context else 1), few)
+    shown = views(count * (VIEWS_AFTER_CONTEXT if in_context else 1), max(few, LATER_BENT_SHARE * in_context))
     found = threaded(partial(first_lessons, locator), shown, span(report, 0.8, 1), "estimating")
     lessons, seeds = [lesson for each in found for lesson in each], rng.integers(2**31, size=len(regions))
     reports = in_parallel(span(progress, 0.45, 1), len(regions))

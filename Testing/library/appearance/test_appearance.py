@@ -86,3 +86,15 @@ def test_some_views_lose_their_contrast_agent_and_keep_fat_muscle_and_bone():
     assert mixed.mean(0)[[0, 1, 3]] == pytest.approx(plain.mean(0)[[0, 1, 3]], abs=5)
     assert np.mean(plain[:, 2] - plain[:, 1] < 55) < 0.01
     assert 0.1 < np.mean(mixed[:, 2] - mixed[:, 1] < 55) < 0.3
+
+
+def test_a_network_that_is_shown_swapped_features_leans_on_the_others():
+    rng = np.random.default_rng(0)
+    truth = rng.random((4000, 1)) < 0.5
+    features = (np.where(truth, 25, -25) + rng.normal(0, 20, (4000, 2))).astype(np.int8)
+    slopes = []
+    for swaps in None, np.array([[True]]):
+        network = train_network(features, np.float32(truth), (8, 1), logistic_gradient, 400, rng, swaps=swaps)
+        first, second, neither = network(np.array([[10, 0], [0, 10], [0, 0]])).ravel()
+        slopes.append((first - neither) / (second - neither))
+    assert slopes[0] > 0.7 > 0.6 > slopes[1]

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 from scipy.stats import special_ortho_group
 
-from GraphSegLib.geometry.filters import from_sitk, resample, sample, shrink, smooth, to_sitk
+from GraphSegLib.geometry.filters import Warp, from_sitk, resample, sample, shrink, smooth, to_sitk
 from GraphSegLib.geometry.image import Grid, Image, affine_from
 from GraphSegLib.geometry.scan import Scan
 
@@ -72,3 +72,23 @@ def test_a_single_slice_returns_to_its_place_in_space(seed, thin):
     grid = oblique_grid(3, seed).window(tuple(slice(3, 4 if axis == thin else 9) for axis in range(3)))
     scan = Scan.of("slice", ramp(grid))
     assert np.allclose(scan.to_lps(positions(scan.image.grid)), positions(grid).squeeze(thin))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_resampling_by_whole_voxels_copies_and_continues_the_border(seed):
+    rng = np.random.default_rng(seed)
+    image = Image(rng.random(rng.integers(1, 7, 3), np.float32), oblique_grid(3, seed).affine)
+    starts, counts = rng.integers(-9, 9, 3) + 0.5 * (rng.random(3) < 0.2), rng.integers(1, 12, 3)
+    grid = Grid(tuple(counts), image.affine @ affine_from(np.eye(3), starts))
+    assert np.allclose(resample(image, grid), sample(image, positions(grid)), atol=1e-5)
+    assert not np.shares_memory(resample(image, image.grid), image.array)
+
+
+@pytest.mark.parametrize(("ndim", "seed"), list(product([2, 3], range(3))))
+def test_a_warp_shows_each_point_where_it_says(ndim, seed):
+    rng, grid = np.random.default_rng(seed), Grid.covering(np.full(ndim, -30.0), np.full(ndim, 30.0), 1.0)
+    knots, points = grid.respaced(15.0), rng.uniform(-15, 15, (8, ndim))
+    warp = Warp(rng.uniform(-4, 4, (*knots.shape, ndim)), knots)
+    bent = Image(resample(ramp(grid), grid, warp), grid.affine)
+    assert np.allclose(sample(bent, warp.showing(points)), sample(ramp(grid), points), atol=0.2)
+    assert np.isnan(warp.showing(points * np.nan)).all()

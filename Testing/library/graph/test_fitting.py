@@ -268,14 +268,8 @@ def test_identical_collinear_shapes_train(tmp_path, appearance):
     assert max(np.linalg.norm(found[name] - at) for name, at in line.items()) < 4
 
 
-@pytest.fixture(scope="module")
-def seeded_model(volumes):
-    """The scores of so quick a model vary with its seed, and some seeds fall short."""
-    return gs.train(volumes, label="organ", effort=0.15, seed=2)
-
-
 @pytest.mark.parametrize("kind", ["fatty", "tumour", "long"])
-def test_unusual_patients_and_long_scans_are_segmented(seeded_model, kind):
+def test_unusual_patients_and_long_scans_are_segmented(volume_model, kind):
     values, truth = UNSEEN.image.array.astype(float), UNSEEN.labels.array == 1
     places = UNSEEN.image.grid.to_world(np.moveaxis(np.indices(truth.shape), 0, -1))
     values -= 45 * truth * (kind == "fatty") + 60 * truth * (np.linalg.norm(places - [-28, 0, 0], axis=-1) < 20) * (
@@ -283,7 +277,7 @@ def test_unusual_patients_and_long_scans_are_segmented(seeded_model, kind):
     )
     if kind == "long":
         values, truth = (np.concatenate([*[each[:3]] * 100, each]) for each in (values, truth))
-    assert dice(gs.segment(to_sitk(UNSEEN.image.with_array(values)), seeded_model).labels == 1, truth) > 0.94
+    assert dice(gs.segment(to_sitk(UNSEEN.image.with_array(values)), volume_model).labels == 1, truth) > 0.94
 
 
 def test_a_false_spacing_is_marked_in_every_output_and_an_absurd_one_refused(volume_model, tmp_path):

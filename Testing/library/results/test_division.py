@@ -159,10 +159,18 @@ def test_without_a_scheme_the_boundaries_are_derived_and_a_wrong_scheme_is_named
         ({"groups": {"all": [1, 9]}}, "'all' has the values"),
         ({"name": "../labels"}, "cannot be that of an output file"),
         ({"parts": [1, 2]}, "is no scheme"),
+        ({"parts": [{"value": 1, "name": "red", "color": [255, 0, 0]}]}, "three numbers from 0 to 1"),
+        ({"groups": {"part 1": [1]}}, "the same name"),
     ):
         (folder / "scheme.json").write_text(json.dumps(SCHEME | change))
         with pytest.raises(gs.GraphSegError, match=cause):
             gs.train_subdivision(folder, scheme=folder / "scheme.json")
+
+
+def test_a_scheme_means_the_same_in_any_order_of_its_keys(tmp_path):
+    for name, ordered in ("a", False), ("b", True):
+        (tmp_path / name).write_text(json.dumps(SCHEME, sort_keys=ordered))
+    assert read_scheme(tmp_path / "a") == read_scheme(tmp_path / "b")
 
 
 def test_the_bundled_segments_are_those_of_their_scheme_file():
