@@ -7,6 +7,7 @@ import pytest
 from support.datasets import write_dataset, write_thirds
 
 import GraphSegLib as gs
+from GraphSegLib.cli.main import main
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +38,17 @@ def subdivision_file(tmp_path_factory):
     folder = write_thirds(tmp_path_factory.mktemp("thirds"), range(6))
     gs.train_subdivision(folder, folder / "thirds.gsm", scheme=folder / "scheme.json", effort=0.05)
     return folder / "thirds.gsm"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, volume_model):
+    """Run a command in an empty folder that holds organ.gsm; return what it prints."""
+    monkeypatch.chdir(tmp_path)
+    volume_model.save("organ.gsm")
+
+    def run(*words, status=0):
+        assert main([str(word) for word in words]) == status, capsys.readouterr()
+        printed = capsys.readouterr()
+        return printed.out + printed.err
+
+    return run

@@ -1,6 +1,7 @@
 """The numbers that steer a graph model's fit. A model keeps those that it was made with."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ..method.doubts import DoubtSettings
 from ..solvers.problem import SolverSettings
@@ -49,6 +50,8 @@ class RegionSettings:
     rotated_misfit: float = 3.0
     review_confidence: float = 0.45
     review_misfit: float = 1.7
+    small_review_misfit: float = 1.9
+    """For the small regions beside a large one, whose meshes are coarse."""
     minor_leniency: float = 4.0
     """A locator is this many times less confident, at worst, of a region that is not the largest that it finds."""
     points_on_border: bool = True
@@ -131,5 +134,13 @@ class FitSettings:
     pins: PinSettings = field(default_factory=PinSettings)
     clicks: ClickSettings = field(default_factory=ClickSettings)
     doubts: DoubtSettings = field(default_factory=DoubtSettings)
+    small_doubts: DoubtSettings = field(
+        default_factory=partial(DoubtSettings, noted_risk=0.7, serious_risk=0.92, max_places=2)
+    )
     points: PointSettings = field(default_factory=PointSettings)
     pairs: PairSettings = field(default_factory=PairSettings)
+
+    def for_small_regions(self) -> "FitSettings":
+        """Networks are unsure of a small region's border even where it is right, so more must speak against it."""
+        region = replace(self.region, review_misfit=self.region.small_review_misfit)
+        return replace(self, region=region, doubts=self.small_doubts)

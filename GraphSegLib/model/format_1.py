@@ -128,6 +128,7 @@ GRAPH: dict[str, Any] = {
         "rotated_misfit": 3.0,
         "review_confidence": 0.45,
         "review_misfit": 1.7,
+        "small_review_misfit": 1.7,
         "points_on_border": False,
         "minor_leniency": 1.0,
     },

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from ..graph.settings import ClickSettings, PointSettings
+from ..graph.settings import FitSettings
 from ..io.files import fingerprint_of
-from ..method.doubts import DoubtSettings
 from . import format_1
 
 Json = dict[str, Any]
 
 VERSION = 2
 # Format 1 had no numbers for these features. They move no mask or point that it gave, so it takes the present ones.
-SINCE_1 = {"clicks": asdict(ClickSettings()), "doubts": asdict(DoubtSettings()), "points": asdict(PointSettings())}
+SINCE_1 = {key: asdict(getattr(FitSettings(), key)) for key in ("clicks", "doubts", "small_doubts", "points")}
 
 
 def _renamed(old: Json, **names: str) -> Json:

@@ -101,20 +101,21 @@ class GraphFit:
         except NotFoundError:
             return []
 
-        def seeded(graph: RegionModel, seed: tuple[float, ...]) -> RegionFit:
-            examine = partial(examination.evidence, graph, seed=transform(self._scaling, np.array(seed)))
-            return RegionFit(graph, replace(self._input(graph, examination, points), examine=examine), first.pose, True)
+        def minor(graph: RegionModel, seed: tuple[float, ...] | None = None) -> RegionFit:
+            given = self._input(graph, examination, points)
+            if seed is not None:
+                inside = transform(self._scaling, np.array(seed))
+                given = replace(given, examine=partial(examination.evidence, graph, seed=inside))
+            if group and group.locator.context:
+                given = replace(given, settings=given.settings.for_small_regions())
+            return RegionFit(graph, given, first.pose, minor=True)
 
         def outlined(graph: RegionModel) -> RegionFit | None:
-            fit = (
-                first
-                if graph is largest
-                else RegionFit(graph, self._input(graph, examination, points), first.pose, True)
-            )
+            fit = first if graph is largest else minor(graph)
             try:
                 fit.border()
             except NotFoundError:
-                self._lacking[graph.name] = lru_cache(1)(partial(seeded, graph))
+                self._lacking[graph.name] = lru_cache(1)(partial(minor, graph))
                 return None
             return fit
 

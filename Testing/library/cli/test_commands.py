@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from support import radiographs
 from support.datasets import dice, write_image
 from support.dicom import PATIENT, write_series
 
@@ -105,28 +104,6 @@ def test_scores_of_training_cases_are_marked(run, volumes):
     assert [float(row["dice"]) > 0.95 for row in table("out/evaluation.csv")] == [True] + [False] * 5
 
 
-def test_the_training_guide_works_as_written(run, follow):
-    for seed in [*range(12), 50]:
-        phantom = radiographs.chest(seed)
-        write_image(phantom.image, Path(f"chest/images/{seed}.png" if seed < 50 else "new/patient.png"))
-        if seed < 50:
-            lungs = np.uint8(phantom.masks["right lung"] | phantom.masks["left lung"]) * 255
-            write_image(phantom.image.with_array(lungs), Path(f"chest/labels/{seed}.png"))
-    printed = follow("training.md")
-    assert np.mean([float(row["dice"]) for row in table("chest-cv/evaluation.csv")]) > 0.93
-    for fold in json.loads(Path("chest-cv/crossval.json").read_text())["folds"]:
-        assert (len(fold["train"]), len({*fold["train"], *fold["test"]})) == (9, 12)
-    assert not any(
-        json.loads(path.read_text())["trained_on_this_case"] for path in Path("chest-cv").glob("*/report.json")
-    )
-    assert Path("chest-cv/by_structure.png").exists()
-    assert Path("chest-curve/learning_curve.png").exists()
-    assert "p_wilcoxon" in printed["compare"]
-    assert "lungs: label 255" in printed["info"]
-    assert json.loads(Path("lungs.graph.json").read_text())["edges"][0] == ["lungs-1", "lungs-2"]
-    assert "--overwrite" in run("train", "chest", "-o", "lungs.gsm", status=1)
-
-
 def test_a_second_rater_is_scored_by_landmark(run, slices):
     Path("rater").mkdir()
     for path in (slices / "landmarks").iterdir():
@@ -137,8 +114,5 @@ def test_a_second_rater_is_scored_by_landmark(run, slices):
     assert re.search(r"landmarks +point_error +8 +1\.000", run("evaluate", "rater", dataset))
 
 
-def test_the_demo_and_the_bundled_card(run):
-    assert float(re.search(r"Dice (\S+)\.", run("demo", "-o", "demo"))[1]) > 0.97
-    assert Path("demo/report.html").exists()
-    assert "holds other files" in run("demo", "-o", ".", status=1)
+def test_the_bundled_card(run):
     assert all(word in run("info") for word in ("Beyond the Cranial Vault", "Dice", "Limits", "not a medical device"))

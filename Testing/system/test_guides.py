@@ -1,7 +1,9 @@
-"""Each recipe of docs/recipes.md, on phantoms."""
+"""The demo, the training guide and each recipe, as the manual has them, on phantoms."""
 
 import csv
 import json
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,28 @@ from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.image import affine_from
 
 
+@pytest.fixture
+def follow(run):
+    """Run the commands of a page, or of one section, with little training; return what each kind last printed."""
+
+    def follow(page, section="", effort=0.02):
+        text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+        text = text.split(f"## {section}")[1].split("\n## ")[0] if section else text
+        commands = [
+            shlex.split(line)[1:]
+            for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
+            for line in block.splitlines()
+        ]
+        return {
+            words[0]: run(
+                *words, *["--effort", effort] * (words[0] in ("train", "crossval") and "profiles" not in words)
+            )
+            for words in commands
+        }
+
+    return follow
+
+
 def column(path, name):
     return [float(row[name]) for row in csv.DictReader(Path(path).read_text().splitlines()) if row.get(name)]
 
@@ -23,6 +47,34 @@ def prepare(kind, cases):
     write_radiographs(Path(kind), kind, range(cases))
     write_radiographs(Path("unseen"), kind, [50])
     return getattr(radiographs, kind)(50)
+
+
+def test_the_demo(run):
+    assert float(re.search(r"Dice (\S+)\.", run("demo", "-o", "demo"))[1]) > 0.97
+    assert Path("demo/report.html").exists()
+    assert "holds other files" in run("demo", "-o", ".", status=1)
+
+
+def test_the_training_guide_works_as_written(run, follow):
+    for seed in [*range(12), 50]:
+        phantom = radiographs.chest(seed)
+        write_image(phantom.image, Path(f"chest/images/{seed}.png" if seed < 50 else "new/patient.png"))
+        if seed < 50:
+            lungs = np.uint8(phantom.masks["right lung"] | phantom.masks["left lung"]) * 255
+            write_image(phantom.image.with_array(lungs), Path(f"chest/labels/{seed}.png"))
+    printed = follow("training.md")
+    assert np.mean(column("chest-cv/evaluation.csv", "dice")) > 0.93
+    for fold in json.loads(Path("chest-cv/crossval.json").read_text())["folds"]:
+        assert (len(fold["train"]), len({*fold["train"], *fold["test"]})) == (9, 12)
+    assert not any(
+        json.loads(path.read_text())["trained_on_this_case"] for path in Path("chest-cv").glob("*/report.json")
+    )
+    assert Path("chest-cv/by_structure.png").exists()
+    assert Path("chest-curve/learning_curve.png").exists()
+    assert "p_wilcoxon" in printed["compare"]
+    assert "lungs: label 255" in printed["info"]
+    assert json.loads(Path("lungs.graph.json").read_text())["edges"][0] == ["lungs-1", "lungs-2"]
+    assert "--overwrite" in run("train", "chest", "-o", "lungs.gsm", status=1)
 
 
 def test_lungs_heart_clavicles_and_the_cardiothoracic_ratio(follow):
