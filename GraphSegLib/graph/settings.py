@@ -103,7 +103,7 @@ class ClickSettings:
     least_speed: float = 0.02
     path: float = 1.0
     core_share: float = 0.6
-    length: float = 4.0
+    length: float = 3.0
     length_share: float = 1.5
     """The piece likely reaches `length`, plus this share of the click's distance from the border."""
     overshoot: float = 1.8
@@ -135,7 +135,7 @@ class FitSettings:
     clicks: ClickSettings = field(default_factory=ClickSettings)
     doubts: DoubtSettings = field(default_factory=DoubtSettings)
     small_doubts: DoubtSettings = field(
-        default_factory=partial(DoubtSettings, noted_risk=0.7, serious_risk=0.92, max_places=2)
+        default_factory=partial(DoubtSettings, noted_risk=0.65, serious_risk=0.9, max_places=2)
     )
     points: PointSettings = field(default_factory=PointSettings)
     pairs: PairSettings = field(default_factory=PairSettings)

@@ -21,7 +21,8 @@ UNIFORM, UNSURE = "its border crosses uniform tissue", "the image does not suppo
 class DoubtSettings:
     """A border point's risk of being grossly wrong is a logistic function of how flat the image is across it.
 
-    Its `cue_weights` add what the networks make of the two sides. Lengths are in working voxels, unless named.
+    Its `cue_weights` add what the networks make of the two sides; the last is for a neighbour beyond the border.
+    Lengths are in working voxels, unless named.
     """
 
     voxels_across: tuple[float, ...] = (90, 48)
@@ -30,17 +31,17 @@ class DoubtSettings:
     probes: tuple[float, ...] = (-2, -1, 0, 1, 2)
     min_spread: float = 0.025
     flat_spreads: float = 1.5
-    flat_weight: float = 1.8
-    bias: float = 0.8
-    cue_weights: tuple[float, ...] = (0.9, -1.7, 3.9, -2.3, 0.6)
+    flat_weight: float = 1.5
+    bias: float = 0.7
+    cue_weights: tuple[float, ...] = (0.5, -1.75, 3.85, -2.75, 0.85)
     cue_logit: float = 6.0
     plain_weight: float = 9.0
-    plain_bias: float = -7.0
+    plain_bias: float = -7.2
     """These two give the risk from flatness alone."""
     sigma_diameters: float = 0.06
     radius_diameters: float = 0.12
     noted_risk: float = 0.2
-    serious_risk: float = 0.5
+    serious_risk: float = 0.55
     max_places: int = 5
 
 
@@ -76,13 +77,13 @@ def border_cues(scan: Source, field: Image, cues: Sequence[Cue], settings: Doubt
     return points, np.transpose([flatness, *values])
 
 
-def _risks(values: Array, cues: Sequence[Cue], ndim: int, settings: DoubtSettings) -> Array:
+def _risks(values: Array, ndim: int, settings: DoubtSettings) -> Array:
     plain = expit(settings.plain_weight * values[:, 0] + settings.plain_bias)
-    if not cues:
+    if values.shape[1] == 1:
         return plain
     cued = expit(values @ [settings.flat_weight, *settings.cue_weights] + settings.bias)
-    # Networks that know no neighbours draw a border through uniform tissue with confidence, and with no ground for it.
-    return np.maximum(plain, cued) if ndim == 3 and any(each.odds is None for each in cues) else cued
+    # A radiograph's borders are often faint, and so are those between neighbours. Elsewhere an edge should show.
+    return np.maximum(cued, plain * (ndim == 3) * (values[:, -1] < 0))
 
 
 def border_doubts(scan: Source, field: Image, cues: Sequence[Cue], settings: DoubtSettings) -> list[Doubt]:
@@ -96,7 +97,7 @@ def border_doubts(scan: Source, field: Image, cues: Sequence[Cue], settings: Dou
     cells = grid.nearest(points)
     counts, risks, flatness = (
         smooth(np.bincount(cells, each, int(np.prod(grid.shape))).reshape(grid.shape), 1.5).flat[cells]
-        for each in (None, _risks(values, cues, field.ndim, settings), values[:, 0])
+        for each in (None, _risks(values, field.ndim, settings), values[:, 0])
     )
     risks, radius, doubts = risks / counts, max(settings.radius_diameters * diameter, 2 * sigma), list[Doubt]()
     while len(doubts) < settings.max_places and risks[worst := risks.argmax()] > settings.noted_risk:

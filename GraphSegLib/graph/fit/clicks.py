@@ -177,12 +177,18 @@ def _following(mesh: Mesh, field: Image, share: Image, settings: ClickSettings) 
     return mesh.at(np.where(near[:, None], drawn.vertices, mesh.vertices))
 
 
+def is_obeyed(field: Image, click: Pin) -> bool:
+    """Tell whether a click lies on the side of the border that it names."""
+    inside = field.grid.contains(click.position) and sample(field, click.position[None])[0] > 0
+    return bool(inside) == (click.kind == "inside")
+
+
 def add_click(
     evidence: RegionEvidence, model: RegionModel, border: Border, click: Pin, earlier: Sequence[Pin], fit: FitSettings
 ) -> Border:
     """Return the border with the piece of tissue at a click added or removed. Pins are in the model's coordinates."""
     limit, sign = fit.region.max_logit, 1 if click.kind == "inside" else -1
-    if sign * sample(border.field.padded(1, -limit), click.position[None])[0] > 0:
+    if is_obeyed(border.field, click):
         return border
     diameter = masks.diameter(model.region.sizes[1], len(click.position))
     around = Surroundings.of(evidence.scan, border.field, click, diameter, fit)

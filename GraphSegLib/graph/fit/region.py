@@ -17,7 +17,7 @@ from ...method.interface import Doubt, FittedRegion, Pin
 from ..model import RegionModel
 from ..search import LevelFit
 from .border import Border, measure_misfit, with_topology
-from .clicks import add_click
+from .clicks import add_click, is_obeyed
 from .landmarks import FitInput, LandmarkFit, find_pose
 from .pins import add_pin, through
 
@@ -58,25 +58,34 @@ class RegionFit(LandmarkFit):
         self.found, self.evidence, self._borders, self._pins = found, evidence, [border], []
         self._first_doubts = None
 
+    def _apply(self, pin: Pin, turn: int) -> None:
+        """Make `pin` the one that follows the first `turn` pins, unless it is that already."""
+        known = self._pins[turn : turn + 1]
+        if known and known[0].kind == pin.kind and np.allclose(known[0].position, pin.position, atol=1e-3, rtol=0):
+            return
+        del self._pins[turn:], self._borders[1 + turn :]
+        if pin.kind == "border":
+            border = add_pin(self, self.model, self._borders[-1], pin.position, self._pins)
+        else:
+            border = add_click(self.evidence, self.model, self._borders[-1], pin, self._pins, self.settings)
+            border = replace(border, field=through(border.field, border.pinned.positions, self.settings.pins))
+        self._borders.append(border)
+        self._pins.append(pin)
+
     def _corrected(self, given: Sequence[Pin]) -> Border:
         """Return the border under these pins, going on from those that it has been fitted to already."""
         self.border()
-        pins = [replace(pin, position=at) for pin, at in zip(given, self.in_model(given), strict=True)]
-        same = [
-            a.kind == b.kind and np.allclose(a.position, b.position, atol=1e-3, rtol=0)
-            for a, b in zip(self._pins, pins, strict=False)
-        ]
-        if (kept := [*same, False].index(False)) < len(pins):
-            del self._pins[kept:], self._borders[1 + kept :]
-        for pin in pins[kept:]:
-            if pin.kind == "border":
-                border = add_pin(self, self.model, self._borders[-1], pin.position, self._pins)
+        turn, waiting = 0, []
+        for pin in (replace(pin, position=at) for pin, at in zip(given, self.in_model(given), strict=True)):
+            # Points from separate files have no order, and one that changes nothing yet may answer a later one.
+            if pin.kind != "border" and is_obeyed(self._borders[turn].field, pin):
+                waiting.append(pin)
             else:
-                border = add_click(self.evidence, self.model, self._borders[-1], pin, self._pins, self.settings)
-                border = replace(border, field=through(border.field, border.pinned.positions, self.settings.pins))
-            self._borders.append(border)
-            self._pins.append(pin)
-        return self._borders[len(pins)]
+                self._apply(pin, turn)
+                turn += 1
+        for later, pin in enumerate(waiting, turn):
+            self._apply(pin, later)
+        return self._borders[len(given)]
 
     def depth(self, point: Array, pins: Sequence[Pin]) -> float:
         """Return the log-odds that a point of the scan is inside, under these pins."""

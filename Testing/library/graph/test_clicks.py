@@ -13,6 +13,7 @@ from GraphSegLib.geometry.drawing import Drawing
 from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.io.labels import read_labels
 from GraphSegLib.io.markups import write_drawing
+from GraphSegLib.method.interface import Pin
 
 PHANTOM = make_phantom(50, 3, 3.5)
 ORGAN = PHANTOM.labels.array == 1
@@ -48,6 +49,15 @@ def test_one_click_adds_a_whole_neighbour_and_pins_combine_with_it(volume_model,
     assert found[neighbour].mean() > 0.85
     assert found.flat[PHANTOM.image.grid.nearest(np.add(pin, [4, 0, 0]))]
     assert report["corrections"] == ["1 inside point", "1 border pin"]
+
+
+def test_a_point_outside_trims_what_a_point_inside_adds_though_files_give_them_no_order(volume_model):
+    neighbour, middle = PHANTOM.labels.array == 2, PHANTOM.points["neighbour"]
+    session = gs.Session(to_sitk(PHANTOM.image.with_array(PHANTOM.image.array + 70 * neighbour)), volume_model)
+    inside, outside = middle - [0, 8, 0], middle + [0, 16, 0]
+    in_turn = session.result([Pin("", inside, "inside"), Pin("", outside, "outside")]).labels
+    assert np.array_equal(session.result(inside=[inside], outside=[outside]).labels, in_turn)
+    assert in_turn.flat[PHANTOM.image.grid.nearest(np.array([inside, outside]))].tolist() == [1, 0]
 
 
 def test_a_click_that_agrees_with_the_result_changes_nothing(volume_model):
