@@ -54,7 +54,7 @@ def test_one_click_adds_a_whole_neighbour_and_pins_combine_with_it(volume_model,
 def test_a_point_outside_trims_what_a_point_inside_adds_though_files_give_them_no_order(volume_model):
     neighbour, middle = PHANTOM.labels.array == 2, PHANTOM.points["neighbour"]
     session = gs.Session(to_sitk(PHANTOM.image.with_array(PHANTOM.image.array + 70 * neighbour)), volume_model)
-    inside, outside = middle - [0, 8, 0], middle + [0, 16, 0]
+    inside, outside = np.add(middle, [[0, -8, 0], [0, 16, 0]])
     in_turn = session.result([Pin("", inside, "inside"), Pin("", outside, "outside")]).labels
     assert np.array_equal(session.result(inside=[inside], outside=[outside]).labels, in_turn)
     assert in_turn.flat[PHANTOM.image.grid.nearest(np.array([inside, outside]))].tolist() == [1, 0]
