@@ -39,6 +39,16 @@ def diffuse_lesions(grid: Grid, size: float, rng: np.random.Generator) -> Image:
     return Image(np.clip(rng.uniform(2, 6) * depth, 0, 1) * np.float32(rng.uniform(0.3, 0.9)), grid.affine)
 
 
+def blob_beside(inside: Array, size: float, rng: np.random.Generator) -> Image:
+    """Return how much of each voxel a rough ball fills that lies against a structure with these (n, d) points."""
+    way, radius = unit(rng.normal(size=inside.shape[1])), size * rng.uniform(0.2, 0.6)
+    centre = inside[((inside - inside.mean(0)) @ way).argsort()[-len(inside) // 20]] + 0.6 * radius * way
+    grid = Grid.covering(centre - 1.6 * radius, centre + 1.6 * radius, size / 30)
+    distance = np.sqrt(sum(offset**2 for offset in grid.offsets(centre))) / radius
+    distance += 0.12 * random_field(grid.shape, radius / grid.spacing, rng).clip(-2, 2)
+    return Image(np.clip(10 * (1 - distance), 0, 1).astype(np.float32), grid.affine)
+
+
 @dataclass(frozen=True)
 class Extremity:
     """An end of a structure, drawn out over its neighbours: how much of each voxel it fills, and its `tissue`."""

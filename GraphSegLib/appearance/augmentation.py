@@ -41,6 +41,8 @@ class Variation:
     """The surroundings' brightness less the structure's, which is where lesions tend; 0 for no lesions."""
     window: tuple[float, float] | None = None
     """The Hounsfield units of the grey values 0 and 1, if some views are to lose their contrast agent."""
+    bright_share: float = 0.0
+    """How often something very bright lies against the structure, as bowel full of contrast agent does."""
 
 
 class View:

@@ -9,7 +9,7 @@ import numpy as np
 from ..geometry import masks
 from ..geometry.filters import resample, sample, smooth
 from ..geometry.image import Array, Grid, Image
-from .anomalies import Extremity, diffuse_lesions, focal_lesions
+from .anomalies import Extremity, blob_beside, diffuse_lesions, focal_lesions
 from .augmentation import Variation, View, random_pose
 from .intensity import GreyScale, Pyramid
 
@@ -20,7 +20,7 @@ FADED_SHARE, MAX_FADING = {2: 0.0, 3: 0.1}, 0.6
 LOOKALIKE_SHARE = 0.2
 """How often another structure takes on the grey value of the one that a view is centred on."""
 ROTATION = 0.12
-ENOUGH_CASES, GUESSED_TISSUE = 6, 0.1
+ENOUGH_CASES, GUESSED_TISSUE, GUESSED_BRIGHT = 6, 0.1, 0.4
 # A view is deformed by up to this share of the structure's diameter, over this share of it.
 BEND, BEND_WAVELENGTH = 0.11, 0.7
 
@@ -77,6 +77,7 @@ def measure_variation(
         tissue_deviation=float(np.hypot(np.std(inner), GUESSED_TISSUE * lacking)),
         lesion_contrast=float(np.median(np.subtract(outer, inner))),
         window=grey.window if unenhanced else None,
+        bright_share=GUESSED_BRIGHT * lacking * (grey.window is not None),
     )
 
 
@@ -118,6 +119,8 @@ class RegionView(View):
             for label in case.truths
             if label != centred and rng.random() < LOOKALIKE_SHARE
         }
+        bright = variation.bright_share and rng.random() < variation.bright_share
+        self._bright = blob_beside(inside, variation.size, rng) if bright else None
 
     def shows(self, label: int) -> bool:
         """Tell whether the structure is labelled, and mostly within the field of view."""
@@ -162,6 +165,10 @@ class RegionView(View):
 
     def _tissue(self, scan: Image) -> Image:
         intensity, grid = scan.array.copy(), scan.grid
+        if self._bright is not None:
+            window = grid.window(box := grid.box_around(self._bright.grid.bounds))
+            taken = sum(truth.blurred.render(window) for truth in self.case.truths.values())
+            intensity[box] += resample(self._bright, window) * np.maximum(1 - 2 * taken, 0) * (1 - intensity[box])
         for label, truth in self.case.truths.items():
             if not (self._changes[label] or label in self._lookalikes):
                 continue

@@ -74,11 +74,14 @@ def reach(channels: Sequence[Channel]) -> Array:
     return np.abs(np.vstack([channel.offsets for channel in channels])).max(0)
 
 
-def far_sides(channels: Sequence[Channel], spacing: Array, rng: np.random.Generator) -> Array:
+def far_sides(channels: Sequence[Channel], spacing: Array, rng: np.random.Generator) -> Array | None:
     """Return rows that each mark the features beyond a random plane, some way from the voxel.
 
     A network that is shown another place's features there cannot know a patient by their surroundings (CutMix).
+    A picture gets none, since its structures lie over each other, and only their surroundings tell them apart.
     """
+    if len(spacing) == 2:
+        return None
     offsets = np.vstack([channel.offsets for channel in channels]) * spacing[::-1] / spacing.min()
     return directions(FAR_SIDES, len(spacing)) @ offsets.T > rng.uniform(*FAR_VOXELS, (FAR_SIDES, 1))
 

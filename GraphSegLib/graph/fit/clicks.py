@@ -100,7 +100,8 @@ def _piece_at(mask: Array, voxel: Index) -> Array:
 class Piece:
     """What goes with a clicked `voxel` for `certain`, what is `likely` to, and what is `possible`: ever more.
 
-    If its tissue is unlike the region's and has an edge of its own, `grey` is its contrast.
+    If its tissue is unlike the region's and has an edge of its own, `grey` is its contrast, and `span` how far that
+    lies from what is beyond its edge.
     """
 
     voxel: Index
@@ -108,6 +109,7 @@ class Piece:
     likely: Array
     possible: Array
     grey: float | None
+    span: float
 
     @classmethod
     def at(cls, around: Surroundings, click: Pin, earlier: Sequence[Pin]) -> "Piece":
@@ -127,17 +129,21 @@ class Piece:
         if abs(grey) > settings.distinct_spreads:
             # Unlike tissue, such as a gallbladder or a tumour, goes as a whole, if it ends nearby.
             own = _piece_at(
-                ndimage.binary_opening(free & (_likeness(around.contrast, grey) > 0)) | certain & free, voxel
+                ndimage.binary_opening(free & (_likeness(around.contrast, grey, abs(grey)) > 0)) | certain & free, voxel
             )
             if distinct := bool(around.sign < 0 or times[own].max() < settings.overshoot * length):
                 certain |= own
         likely, possible = (free & ((times < each * length) | certain) for each in (1, settings.overshoot))
-        return cls(voxel, certain & free, likely, possible, grey if distinct else None)
+        span, beyond = abs(grey), ndimage.maximum_filter(certain, 5) & ~certain & around.wrong
+        if around.sign > 0 and beyond.any():
+            # What is added ends at its surroundings, which may differ from it more than the region does.
+            span = max(span, abs(grey - float(np.median(around.contrast[beyond]))))
+        return cls(voxel, certain & free, likely, possible, grey if distinct else None, span)
 
 
-def _likeness(contrast: Array, grey: float) -> Array:
-    """Return 1 for the contrast `grey`, and 0 where it is as far from that as halfway to the region's."""
-    return 1 - 2 * np.abs(contrast / grey - 1)
+def _likeness(contrast: Array, grey: float, span: float) -> Array:
+    """Return 1 for the contrast `grey`, and 0 where it is half of `span` from that."""
+    return 1 - 2 * np.abs(contrast - grey) / span
 
 
 def _trimmed(evidence: RegionEvidence, around: Surroundings, piece: Piece) -> tuple[Image, Image]:
@@ -165,7 +171,7 @@ def _certainty(around: Surroundings, piece: Piece, click: Pin, grid: Grid) -> Ar
     values = 2 * resample(certain.with_array(smooth(certain.array, 0.5)), grid) - 1
     if piece.grey is not None:
         near = 2 * resample(certain.with_array(ndimage.maximum_filter(certain.array, 3)), grid) - 1
-        values = np.maximum(values, np.minimum(near, _likeness(around.contrast_on(grid), piece.grey)))
+        values = np.maximum(values, np.minimum(near, _likeness(around.contrast_on(grid), piece.grey, piece.span)))
     point = 1 - sum(offset**2 for offset in grid.offsets(click.position)) / grid.spacing.max() ** 2
     return np.maximum(values, point / 2)
 

@@ -294,11 +294,13 @@ def train_together(
         [coarse, *[context_layout(middle.spacing, calibrated)] * in_context],
         span(progress, 0.03, 0.45, "pass 1: "),
     )
-    # Bending is slow to draw, and a large region's own passes gain from it only if cases are few.
+    # Bending a volume is slow, and a large region's own passes there gain from it only if cases are few.
     few = BENT_SHARE * scarcity(len(cases))
     bent = partial(views, bent_share=BENT_SHARE)
     locator = _train_locator(bent, heads, neighbours, shared, settings.effort, rng, span(report, 0, 0.8))
-    shown = views(count * (VIEWS_AFTER_CONTEXT if in_context else 1), max(few, LATER_BENT_SHARE * in_context))
+    shown = views(
+        count * (VIEWS_AFTER_CONTEXT if in_context else 1), max(few, LATER_BENT_SHARE * (in_context or ndim == 2))
+    )
     found = threaded(partial(first_lessons, locator), shown, span(report, 0.8, 1), "estimating")
     lessons, seeds = [lesson for each in found for lesson in each], rng.integers(2**31, size=len(regions))
     reports = in_parallel(span(progress, 0.45, 1), len(regions))

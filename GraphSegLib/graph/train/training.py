@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from ...appearance.intensity import looks_calibrated
+from ...appearance.region_views import scarcity
 from ...errors import UsageError
 from ...geometry import masks
 from ...geometry.drawing import point_table
@@ -17,7 +18,7 @@ from ...method.settings import MIN_CASES, Settings
 from ...progress import Progress, share, silent, span, threaded
 from ..hierarchy import windowed, with_centres
 from ..model import GraphModel, Group, RegionModel
-from ..settings import FitSettings
+from ..settings import FitSettings, RegionSettings
 from .between import Between, check_joinable, edges_between
 from .graphs import NamedEdges
 from .points import named_shapes, train_points
@@ -136,4 +137,6 @@ def train_graph_model(
         shared = tuple(other for other in structures if {label, other} in overlaps)
         region = replace(models[label].region, overlaps=shared)
         regions.append(replace(models[label], region=region, anchors=anchors, window=windows.get(label)))
-    return GraphModel(named, tuple(regions), tuple(groups), frame, margin_level, FitSettings())
+    # A locator that has seen few cases is unsure of most others, so its doubt marks a case, but hardly refuses it.
+    judging = RegionSettings(implausible=RegionSettings.implausible * (1 - scarcity(len(examples))) ** 4)
+    return GraphModel(named, tuple(regions), tuple(groups), frame, margin_level, FitSettings(region=judging))

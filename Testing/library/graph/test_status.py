@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from support import radiographs
 from support.datasets import dice, quickly, write_image
 
 import GraphSegLib as gs
+from GraphSegLib.appearance.intensity import Pyramid
+from GraphSegLib.appearance.locator import Locator
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.filters import random_field, to_sitk
 from GraphSegLib.geometry.image import Image
@@ -41,7 +44,7 @@ def test_a_hidden_point_is_the_first_doubt_until_it_is_pinned(points_model):
     assert not any("spine" in each.reason for _, each in session.result({"spine": phantom.points["spine"]}).doubts)
 
 
-def test_a_border_through_uniform_tissue_is_marked_with_its_place(volume_model, tmp_path):
+def test_a_border_through_uniform_tissue_is_marked_with_its_place(volume_model, tmp_path, monkeypatch):
     phantom = make_phantom(50, 3, 3.5)
     assert not [each for _, each in gs.segment(to_sitk(phantom.image), volume_model).doubts if each.serious]
     x, y, _ = phantom.image.grid.offsets(phantom.points["flank"])
@@ -51,7 +54,13 @@ def test_a_border_through_uniform_tissue_is_marked_with_its_place(volume_model, 
         rng.choice(organ, phantom.labels.array.shape),
         phantom.image.array,
     )
-    result = gs.segment(to_sitk(phantom.image.with_array(grown)), volume_model)
+    # Located as if that tissue were not there, and not followed further, the border stays within it.
+    fields = volume_model.method.groups[0].locator.fields(Pyramid(volume_model.method.grey.apply(phantom.image, 3.5)))
+    monkeypatch.setattr(Locator, "fields", lambda *_: fields)
+    (graph,) = volume_model.method.region_models
+    appearance = replace(graph.appearance, settings=replace(graph.appearance.settings, repeated=False))
+    method = replace(volume_model.method, region_models=(replace(graph, appearance=appearance),))
+    result = gs.segment(to_sitk(phantom.image.with_array(grown)), replace(volume_model, method=method))
     report = json.loads((result.save(tmp_path) / "report.json").read_text())
     assert report["status"] == "review"
     assert any(note.startswith("Check the organ at (R ") and "uniform tissue" in note for note in report["notes"])
