@@ -10,7 +10,8 @@ from ..geometry.image import Array, Grid, Image, affine_from, transform
 from .intensity import Pyramid
 
 UNENHANCED_SHARE = 0.2
-FINE_BEND = 0.45
+# By dimension, as a share of the coarse bend.
+FINE_BEND = {2: 0.0, 3: 0.45}
 
 
 def _less_enhanced(greys: Array, window: tuple[float, float], kept: float) -> Array:
@@ -70,7 +71,7 @@ class View:
             self._shading = Image(np.exp(rng.uniform(0, 0.15) * random_field(coarse.shape, 8, rng)), coarse.affine)
 
     def bend(self, amplitude: float, wavelength: float, rng: np.random.Generator) -> None:
-        """Deform the view smoothly, by about `amplitude` mm along each axis, and a little on a finer scale."""
+        """Deform the view smoothly, by about `amplitude` mm along each axis; a volume on a finer scale too."""
         knots = self.grid.respaced(wavelength / 5, wavelength)
 
         def waves(length: float, sigma: float) -> Array:
@@ -78,7 +79,7 @@ class View:
                 -2, 2
             )
 
-        self.warp = Warp(amplitude * (waves(5, 1) + FINE_BEND * waves(2, 0.6)), knots)
+        self.warp = Warp(amplitude * (waves(5, 1) + FINE_BEND[knots.ndim] * waves(2, 0.6)), knots)
 
     def cut_near(self, bounds: Array, rng: np.random.Generator) -> None:
         """End the field of view at each side, by chance, near or just inside the structure's `bounds`."""

@@ -21,8 +21,8 @@ LOOKALIKE_SHARE = 0.2
 """How often another structure takes on the grey value of the one that a view is centred on."""
 ROTATION = 0.12
 ENOUGH_CASES, GUESSED_TISSUE, GUESSED_BRIGHT = 6, 0.1, 0.4
-# A view is deformed by up to this share of the structure's diameter, over this share of it.
-BEND, BEND_WAVELENGTH = 0.11, 0.7
+# By dimension: a view is deformed by up to this share of the structure's diameter, over this share of it.
+BENDS = {2: (0.07, 0.55), 3: (0.11, 0.7)}
 
 Box = tuple[slice, ...]
 
@@ -108,7 +108,8 @@ class RegionView(View):
         pose = random_pose(inside.mean(0), variation.rotation, variation.stretch, rng)
         super().__init__(case.scan, pose, variation, rng)
         if bent:
-            self.bend(BEND * variation.size * rng.uniform(0.4, 1), BEND_WAVELENGTH * variation.size, rng)
+            amplitude, wavelength = (share * variation.size for share in BENDS[inside.shape[1]])
+            self.bend(amplitude * rng.uniform(0.4, 1), wavelength, rng)
         self.cut_near(np.array([inside.min(0), inside.max(0)]), rng)
         self.case, self._extremities = case, dict[int, Extremity]()
         self._changes = {label: _tissue_change(truth, variations[label], rng) for label, truth in case.truths.items()}
