@@ -21,6 +21,9 @@ from .clicks import add_click, is_obeyed
 from .landmarks import FitInput, LandmarkFit, find_pose
 from .pins import add_pin, through
 
+# A locator that is sure of no voxel has still found something.
+MIN_CONFIDENCE = 0.01
+
 
 class RegionFit(LandmarkFit):
     """It remembers the border after each pin, so that adding, moving or undoing the last one is quick.
@@ -42,7 +45,9 @@ class RegionFit(LandmarkFit):
         settings, mesh = self.settings.region, unfold(Mesh(found.landmarks, self.model.cells))
         field = with_topology(evidence.narrow_band(mesh), mesh, mesh.vertices[:0], self.model, settings)
         border = Border(mesh, field, Anchors(), measure_misfit(found, mesh, field, settings.usual_misfit))
-        plausibility = evidence.confidence * min(border.size / self.model.region.sizes[0], settings.max_counted_size)
+        plausibility = max(evidence.confidence, MIN_CONFIDENCE) * min(
+            border.size / self.model.region.sizes[0], settings.max_counted_size
+        )
         needed = settings.implausible * min(border.misfit, settings.max_counted_misfit)
         if plausibility * self._leniency < needed and evidence.confidence < settings.upright_confidence:
             raise NotFoundError
