@@ -41,7 +41,7 @@ def diffuse_lesions(grid: Grid, size: float, rng: np.random.Generator) -> Image:
 
 def blob_beside(inside: Array, size: float, rng: np.random.Generator) -> Image:
     """Return how much of each voxel a rough ball fills that lies against a structure with these (n, d) points."""
-    way, radius = unit(rng.normal(size=inside.shape[1])), size * rng.uniform(0.2, 0.6)
+    way, radius = unit(rng.normal(size=inside.shape[1:])), size * rng.uniform(0.2, 0.6)
     centre = inside[((inside - inside.mean(0)) @ way).argsort()[-len(inside) // 20]] + 0.6 * radius * way
     grid = Grid.covering(centre - 1.6 * radius, centre + 1.6 * radius, size / 30)
     distance = np.sqrt(sum(offset**2 for offset in grid.offsets(centre))) / radius
