@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from ..geometry import masks
 from ..geometry.filters import resample, smooth
-from ..geometry.image import Array, Grid, Image, lattice
+from ..geometry.image import Array, Grid, Image, unit_corners
 from .cascade import Layout, Pass, every_other
 from .intensity import Source
 from .stencil import Features, image_sources, reach, squash
@@ -61,7 +61,7 @@ class Context:
     def _interpolated(self, points: Array) -> Array:
         grid = self._near.grid
         places = np.clip(grid.to_index(points), 0, np.array(grid.shape) - 1)
-        corners = lattice(*[np.arange(2)] * grid.ndim)
+        corners = unit_corners(grid.ndim)
         low = places.astype(np.intp)
         weights = np.abs(1 - corners - (places - low)[:, None]).prod(-1).astype(np.float32)
         rows = np.ravel_multi_index(tuple((low[:, None] + corners).T), grid.shape, mode="clip").T

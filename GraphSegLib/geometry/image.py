@@ -37,7 +37,8 @@ def lattice(*axes: Array) -> Array:
 
 
 @cache
-def _corners(ndim: int) -> Array:
+def unit_corners(ndim: int) -> Array:
+    """Return the corners of the unit square or cube. Callers share the array, so none may change it."""
     return lattice(*[np.arange(2)] * ndim)
 
 
@@ -90,7 +91,7 @@ class Grid:
     @property
     def corners(self) -> Array:
         """The LPS centres of the corner voxels."""
-        return self.to_world(_corners(self.ndim) * (np.array(self.shape) - 1))
+        return self.to_world(unit_corners(self.ndim) * (np.array(self.shape) - 1))
 
     @property
     def bounds(self) -> Array:
@@ -138,7 +139,7 @@ class Grid:
 
     def box_around(self, bounds: Array, margin: float = 0.0) -> tuple[slice, ...]:
         """Return the slices, never empty, that hold the LPS box `bounds` and `margin` mm around it."""
-        corners = self.to_index(np.where(_corners(self.ndim), bounds[1] + margin, bounds[0] - margin))
+        corners = self.to_index(np.where(unit_corners(self.ndim), bounds[1] + margin, bounds[0] - margin))
         last = np.array(self.shape) - 1
         low, high = np.clip(np.floor(corners.min(0)), 0, last), np.clip(np.ceil(corners.max(0)), 0, last)
         return tuple(slice(int(a), int(b) + 1) for a, b in zip(low, high, strict=True))

@@ -8,7 +8,7 @@ from ...appearance.evidence import NotFoundError
 from ...correspondence.registration import Anchors
 from ...geometry import masks
 from ...geometry.filters import resample
-from ...geometry.image import Array, Image, lattice
+from ...geometry.image import Array, Image, unit_corners
 from ...geometry.isosurface import rasterise
 from ...geometry.mesh import Mesh
 from ..model import RegionModel
@@ -44,7 +44,7 @@ def with_topology(field: Image, mesh: Mesh, pins: Array, model: RegionModel, set
         raise NotFoundError
     field = field.crop(masks.bounding_box(field.array > 0, 3))
     inside = field.array > 0
-    corners = lattice(*[np.array([-0.5, 0.5])] * field.ndim) @ field.affine[:-1, :-1].T
+    corners = (unit_corners(field.ndim) - 0.5) @ field.affine[:-1, :-1].T
     touched = field.grid.nearest(pins[:, None] + corners).ravel()
     kept = masks.largest_pieces(inside, model.pieces, settings.stray_share, touched)
     if np.count_nonzero(kept) * field.grid.voxel_size < settings.min_size_share * model.region.sizes[0]:

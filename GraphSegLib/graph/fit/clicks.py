@@ -134,8 +134,8 @@ class Piece:
             if distinct := bool(around.sign < 0 or times[own].max() < settings.overshoot * length):
                 certain |= own
         likely, possible = (free & ((times < each * length) | certain) for each in (1, settings.overshoot))
-        span, beyond = abs(grey), ndimage.maximum_filter(certain, 5) & ~certain & around.wrong
-        if around.sign > 0 and beyond.any():
+        span, adding = abs(grey), distinct and around.sign > 0
+        if adding and (beyond := ndimage.maximum_filter(certain, 5) & ~certain & around.wrong).any():
             # What is added ends at its surroundings, which may differ from it more than the region does.
             span = max(span, abs(grey - float(np.median(around.contrast[beyond]))))
         return cls(voxel, certain & free, likely, possible, grey if distinct else None, span)
