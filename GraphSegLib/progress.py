@@ -4,8 +4,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Progress = Callable[[float, str], None]
 """Called with the fraction done and what is happening. Raise from it to cancel."""
@@ -14,7 +15,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 # Each thread holds a scan's features, so their number bounds the memory.
-MAX_THREADS = 4
+MAX_THREADS = 8
 
 _thread = threading.local()
 
@@ -51,18 +52,31 @@ def in_parallel(progress: Progress, count: int) -> list[Progress]:
     return [partial(report, index) for index in range(count)]
 
 
+def thread_count() -> int:
+    """Return how many threads share a loop: one for each core that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(MAX_THREADS, cores or 1)
+
+
+@contextmanager
+def thread_map(count: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """Give a `map` that runs up to `count` items at once. NumPy, SciPy and ITK release the GIL, so threads scale."""
+    # Within one of the pool's threads the cores are taken already.
+    if getattr(_thread, "in_pool", False) or (count := min(count, thread_count())) < 2:
+        yield map
+        return
+    pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_thread, "in_pool", True))
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def threaded(
     work: Callable[[Item], Outcome], items: Sequence[Item], progress: Progress = silent, message: str = ""
 ) -> Iterator[Outcome]:
-    """Yield `work(item)` in order. NumPy, SciPy and ITK release the GIL, so threads scale."""
-    # Within one of the pool's threads the cores are taken already.
-    inline = len(items) < 2 or getattr(_thread, "in_pool", False)
-    pool = ThreadPoolExecutor(
-        min(MAX_THREADS, os.cpu_count() or 1), initializer=lambda: setattr(_thread, "in_pool", True)
-    )
-    try:
-        for done, outcome in enumerate(map(work, items) if inline else pool.map(work, items), 1):
+    """Yield `work(item)` in order, while threads work on the next items."""
+    with thread_map(len(items)) as run:
+        for done, outcome in enumerate(run(work, items), 1):
             progress(done / len(items), message)
             yield outcome
-    finally:
-        pool.shutdown(cancel_futures=True)

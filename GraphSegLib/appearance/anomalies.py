@@ -20,14 +20,11 @@ def focal_lesions(inside: Array, grid: Grid, size: float, rng: np.random.Generat
     roughness = 0.1 * rng.random() * random_field(grid.shape, size / 10 / grid.spacing, rng)
     for _ in range(rng.integers(1, 6)):
         radii = size * np.exp(rng.uniform(np.log(0.04), np.log(MAX_RADIUS[grid.ndim])) + rng.normal(0, 0.15, grid.ndim))
-        steps = zip(
-            np.ogrid[tuple(map(slice, grid.shape))],
-            grid.to_index(rng.choice(inside)),
-            grid.spacing / radii,
-            strict=True,
-        )
-        distance = np.sqrt(sum(((index - middle) * step) ** 2 for index, middle, step in steps)) + roughness
-        strength += (rng.uniform(-0.2, 1.0) - strength) * np.clip(4 * (1.1 - distance), 0, 1)
+        centre = rng.choice(inside)
+        box = grid.box_around(centre + np.outer([-1.4, 1.4], radii))
+        offsets = zip(grid.window(box).offsets(centre), radii.astype(np.float32), strict=True)
+        distance = np.sqrt(sum((offset / radius) ** 2 for offset, radius in offsets)) + roughness[box]
+        strength[box] += (rng.uniform(-0.2, 1.0) - strength[box]) * np.clip(4 * (1.1 - distance), 0, 1)
     return Image(strength, grid.affine)
 
 
@@ -61,7 +58,7 @@ class Extremity:
     @classmethod
     def draw(cls, scan: Pyramid, truth: Pyramid, inside: Array, size: float, rng: np.random.Generator) -> "Extremity":
         """Stretch and bend one of the ends that lie farthest out among the (n, d) points `inside` the structure."""
-        offsets = inside - inside.mean(0)
+        offsets, image = inside - inside.mean(0), scan.image
         tips = (offsets @ rng.normal(size=(scan.grid.ndim, 4))).argmax(0)
         tip = max(inside[tips], key=lambda point: float(np.linalg.norm(point - inside.mean(0))))
         depth, length = size * rng.uniform(0.12, 0.3), size * rng.uniform(0.1, 0.5)
@@ -76,7 +73,7 @@ class Extremity:
         along = progress(cap, depth)
         courses = cap + along * length * axis + along**2 * bends[:, None]
         # The course through the most similar tissue stays within the body, and is the hardest to see.
-        unlike = np.abs(sample(scan.image, courses) - np.median(sample(scan.image, cap))) + ~scan.grid.contains(courses)
+        unlike = np.abs(sample(image, courses) - np.median(sample(image, cap))) + ~scan.grid.contains(courses)
         moved, bend = (each[(unlike @ along).argmin()] for each in (courses, bends))
         grid = Grid.covering(moved.min(0) - size / 15, moved.max(0) + size / 15, scan.grid.spacing[::-1])
         points = grid.to_world(lattice(*map(np.arange, grid.shape)))
@@ -84,5 +81,5 @@ class Extremity:
         sources = points - along * length * axis - along**2 * bend
         near = np.clip(4 * (1.5 - np.linalg.norm(sources - tip, axis=1) / depth), 0, 1)
         filled = sample(truth.image, sources) * near * (along[:, 0] > 0)
-        filled, tissue = (each.reshape(grid.shape).astype(np.float32) for each in (filled, sample(scan.image, sources)))
+        filled, tissue = (each.reshape(grid.shape).astype(np.float32) for each in (filled, sample(image, sources)))
         return cls(Pyramid(Image(filled, grid.affine).padded(8)), Pyramid(Image(tissue, grid.affine)), tip)

@@ -10,8 +10,8 @@ from ..geometry.image import Array, Grid, Image, affine_from, transform
 from .intensity import Pyramid
 
 UNENHANCED_SHARE = 0.2
-# By dimension, as a share of the coarse bend.
-FINE_BEND = {2: 0.0, 3: 0.45}
+# As a share of the coarse bend.
+FINE_BEND = 0.45
 
 
 def _less_enhanced(greys: Array, window: tuple[float, float], kept: float) -> Array:
@@ -75,11 +75,10 @@ class View:
         knots = self.grid.respaced(wavelength / 5, wavelength)
 
         def waves(length: float, sigma: float) -> Array:
-            return np.stack([smooth(random_field(knots.shape, length, rng), sigma) for _ in knots.shape], -1).clip(
-                -2, 2
-            )
+            fields = [smooth(random_field(knots.shape, length, rng), sigma) for _ in knots.shape]
+            return np.stack(fields, -1).clip(-2, 2)
 
-        self.warp = Warp(amplitude * (waves(5, 1) + FINE_BEND[knots.ndim] * waves(2, 0.6)), knots)
+        self.warp = Warp(amplitude * (waves(5, 1) + (FINE_BEND * waves(2, 0.6) if knots.ndim == 3 else 0)), knots)
 
     def cut_near(self, bounds: Array, rng: np.random.Generator) -> None:
         """End the field of view at each side, by chance, near or just inside the structure's `bounds`."""
@@ -100,9 +99,8 @@ class View:
 
     def _shown(self, pyramid: Pyramid, grid: Grid) -> Image:
         """Return as much of an image of the case as this view needs for `grid`."""
-        level = pyramid.level(grid.spacing)
-        level, reach = level.crop(level.grid.box_around(self._limits)), self.warp.reach if self.warp else 0
-        return level.crop(level.grid.box_around(grid.moved(np.linalg.inv(self.pose)).bounds, reach))
+        reach = np.array([[-1], [1]]) * (self.warp.reach if self.warp else 0)
+        return pyramid.level(grid.spacing, self._limits, grid.moved(np.linalg.inv(self.pose)).bounds + reach)
 
     def _drawn(self, image: Image, grid: Grid) -> Array:
         return resample(image.moved(self.pose), grid, self.warp)

@@ -18,7 +18,8 @@ from .region_views import RegionView
 from .stencil import far_sides
 
 SAMPLES = 800_000
-STEPS = 5000
+# For the second pass, and for the third, which gains nothing from more.
+STEPS = (5000, 3000)
 GROSS_ERRORS = 0.6
 """The share of views in which the second pass starts from an estimate that lacks an end, or has a false bulge."""
 # By dimension: in a radiograph, an end does not hide its neighbours.
@@ -146,7 +147,7 @@ def train_cascade(
         draw = partial(_examples, layout, round(SAMPLES * effort / len(lessons)), GROSS_ERRORS * (number == 0))
         examples = threaded(draw, jobs, span(report, 0.2, 0.5), "sampling")
         features, targets = map(np.concatenate, zip(*examples, strict=True))
-        steps, dropout = round(STEPS * effort), DROPOUTS[len(layout.spacing)]
+        steps, dropout = round(STEPS[number] * effort), DROPOUTS[len(layout.spacing)]
         swaps, report = None if number else far_sides(layout.channels, layout.spacing, rng), span(report, 0.5, 1)
         network = train_network(
             features, targets[:, None], (*hidden, 1), logistic_gradient, steps, rng, report, dropout, swaps=swaps

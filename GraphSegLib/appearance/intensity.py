@@ -73,23 +73,31 @@ class Source(Protocol):
 
 
 class Pyramid:
-    """An image with coarser copies, made on demand, so that coarse grids do not alias."""
+    """An image in 0..1 with coarser copies, made on demand, so that coarse grids do not alias.
 
-    def __init__(self, image: Image) -> None:
-        self.image = image.canonical()
-        self._levels: dict[tuple[float, ...], Image] = {}
+    A `compact` volume is kept at one byte a voxel, as the many of a training set need.
+    """
+
+    def __init__(self, image: Image, compact: bool = False) -> None:
+        self._compact, image = compact and image.ndim == 3, image.canonical()
+        self.grid, self._levels = image.grid, {(1.0,) * image.ndim: self._stored(image)}
+
+    def _stored(self, image: Image) -> Image:
+        return image.with_array((image.array * 255 + 0.5).astype(np.uint8)) if self._compact else image
 
     @property
-    def grid(self) -> Grid:
-        return self.image.grid
+    def image(self) -> Image:
+        return self.level(self.grid.spacing)
 
-    def level(self, spacing: Array) -> Image:
-        """Return the copy that suits a grid of `spacing`, by array axis."""
+    def level(self, spacing: Array, *bounds: Array) -> Image:
+        """Return the copy that suits a grid of `spacing`, by array axis; only as far as all these LPS boxes reach."""
         factors = np.maximum(np.floor(spacing / self.grid.spacing + 0.25), 1)
-        key = tuple(factors)
-        if key not in self._levels:
-            self._levels[key] = shrink(self.image, (factors * self.grid.spacing)[::-1]) if max(key) > 1 else self.image
-        return self._levels[key]
+        if (key := tuple(factors)) not in self._levels:
+            self._levels[key] = self._stored(shrink(self.image, (factors * self.grid.spacing)[::-1]))
+        level = self._levels[key]
+        for box in bounds:
+            level = level.crop(level.grid.box_around(box))
+        return level.with_array(np.divide(level.array, 255, dtype=np.float32)) if self._compact else level
 
     def render(self, grid: Grid) -> Array:
-        return resample(self.level(grid.spacing), grid)
+        return resample(self.level(grid.spacing, grid.bounds), grid)

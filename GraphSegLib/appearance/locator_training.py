@@ -119,7 +119,7 @@ def train_locator(
     for output, label in enumerate(shares):
         # Its examples show a small structure far more often than a scan does, which makes it too eager.
         own = [case for case in cases if label in case.truths]
-        filled = np.median([c.truths[label].volume / c.scan.image.array.size / c.scan.grid.voxel_size for c in own])
+        filled = np.median([c.truths[label].volume / np.prod(c.scan.grid.shape) / c.scan.grid.voxel_size for c in own])
         stage.network.biases[-1][output] += min(0.4 * np.log(filled / shares[label] / COMMON_SHARE[sharp]), 0)
     return Locator(stage, tuple(heads))
 

@@ -8,12 +8,14 @@ import numpy as np
 from scipy.special import expit
 
 from ..geometry.image import Array
-from ..progress import Progress, silent
+from ..progress import Progress, silent, thread_map
 
 LossGradient = Callable[[Array, Array], Array]
 """Maps a batch's outputs and targets to the loss's derivative by the outputs."""
 
 BATCH = 512
+# Threads share a batch in so many parts. The number is fixed, so that every machine learns the same network.
+SHARDS = 2
 LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.4
 # By dimension: volumes show a network far more places than pictures do, so it needs less regularisation.
@@ -77,10 +79,11 @@ def draw_indices(weights: Array, count: int, rng: np.random.Generator) -> Array:
 
 def _whitening(features: Array) -> tuple[Array, Array]:
     """Return the mean and a matrix that decorrelates the features, which speeds up Adam several times."""
-    some = features[:: max(1, len(features) // 30_000)].astype(np.float64)
-    mean, deviation = some.mean(0), some.std(0) + 2
-    scaled = (some - mean) / deviation
-    values, vectors = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+    some = features[:: len(features) // 30_000 + 1].astype(np.float32)
+    some -= (mean := some.mean(0, dtype=float)).astype(np.float32)
+    covariance = (some.T @ some).astype(float) / len(some)
+    deviation = np.sqrt(covariance.diagonal()) + 2
+    values, vectors = np.linalg.eigh(covariance / np.outer(deviation, deviation))
     matrix = (vectors / np.sqrt(values + WHITENING_FLOOR)) @ vectors.T / deviation[:, None]
     return mean.astype(np.float32), matrix.astype(np.float32)
 
@@ -91,6 +94,16 @@ def _unflatten(flat: Array, widths: Sequence[int]) -> Network:
     chunks = np.split(flat, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
     arrays = [chunk.reshape(shape) for chunk, shape in zip(chunks, shapes, strict=True)]
     return Network(tuple(arrays[: len(widths) - 1]), tuple(arrays[len(widths) - 1 :]))
+
+
+def _backpropagate(network: Network, values: Sequence[Array], error: Array, slopes: Network) -> None:
+    """Fill `slopes` with the loss's derivatives, from the layers' `values` and the derivative by the last."""
+    for layer in reversed(range(len(network.weights))):
+        np.matmul(values[layer].T, error, out=slopes.weights[layer])
+        error.sum(0, out=slopes.biases[layer])
+        if layer:
+            error = np.dot(error, network.weights[layer].T)
+            error *= values[layer] > 0
 
 
 def train_network(
@@ -112,38 +125,40 @@ def train_network(
     """
     widths = [features.shape[1], *layers]
     mean, whiten = _whitening(features)
-    parameters, gradient, momentum, power = np.zeros((4, sum((a + 1) * b for a, b in pairwise(widths))), np.float32)
-    state, slopes = _unflatten(parameters, widths), _unflatten(gradient, widths)
+    size, shard = sum((a + 1) * b for a, b in pairwise(widths)), BATCH // SHARDS
+    (parameters, momentum, power), gradients = np.zeros((3, size), np.float32), np.zeros((SHARDS, size), np.float32)
+    state, slopes = _unflatten(parameters, widths), [_unflatten(each, widths) for each in gradients]
     for weight in state.weights:
         weight[:] = rng.standard_normal(weight.shape) / np.sqrt(len(weight))
-
     keep = (rng.random((5 * BATCH, widths[0])) > dropout).astype(np.float32) / np.float32(1 - dropout)
-    for step in range(1, steps + 1):
-        rows = rng.integers(len(features), size=BATCH)
+
+    def differentiate(slopes: Network, rng: np.random.Generator) -> None:
+        rows = rng.integers(len(features), size=shard)
         batch = features.take(rows, 0)
         if swaps is not None:
             ours, theirs = np.split(batch[:, : swaps.shape[1]], 2)
             ours ^= (ours ^ theirs) * swaps.take(rng.integers(len(swaps), size=len(ours)), 0)
         batch = batch.astype(np.float32)
         batch -= mean
-        batch *= keep[(start := rng.integers(4 * BATCH)) : start + BATCH]
-        values = Network(state.weights, state.biases).activations(batch @ whiten)
-        error = loss_gradient(values[-1], targets.take(rows, 0))
-        for layer in reversed(range(len(layers))):
-            np.matmul(values[layer].T, error, out=slopes.weights[layer])
-            error.sum(0, out=slopes.biases[layer])
-            if layer:
-                error = np.dot(error, state.weights[layer].T)
-                error *= values[layer] > 0
-        # The offset keeps the moments of dead units out of the slow subnormal range.
-        gradient += 1e-12
-        momentum += 0.1 * (gradient - momentum)
-        power += 0.01 * (gradient * gradient - power)
-        rate = LEARNING_RATE * min(step / 100, 1, 1.5 * (1 - step / steps))
-        parameters *= 1 - rate * weight_decay
-        parameters -= rate * momentum / (np.sqrt(power) + 1e-5)
-        if step % 200 == 0:
-            progress(step / steps, "learning")
+        batch *= keep[(start := rng.integers(len(keep) - shard)) : start + shard]
+        values = state.activations(batch @ whiten)
+        _backpropagate(state, values, loss_gradient(values[-1], targets.take(rows, 0)), slopes)
+
+    streams, gradient = rng.spawn(SHARDS), gradients[0]
+    with thread_map(SHARDS) as run:
+        for step in range(1, steps + 1):
+            list(run(differentiate, slopes, streams))
+            for other in gradients[1:]:
+                gradient += other
+            # The offset keeps the moments of dead units out of the slow subnormal range.
+            gradient += 1e-12
+            momentum += 0.1 * (gradient - momentum)
+            power += 0.01 * (gradient * gradient - power)
+            rate = LEARNING_RATE * min(step / 100, 1, 1.5 * (1 - step / steps))
+            parameters *= 1 - rate * weight_decay
+            parameters -= rate * momentum / (np.sqrt(power) + 1e-5)
+            if step % 200 == 0:
+                progress(step / steps, "learning")
 
     first = whiten @ state.weights[0]
     return Network((first, *state.weights[1:]), (state.biases[0] - mean @ first, *state.biases[1:]))

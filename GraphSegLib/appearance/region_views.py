@@ -31,15 +31,17 @@ class Truth:
     """One structure of a case: how much of each voxel it fills, its diameter, points inside, and its grey value."""
 
     def __init__(self, filled: Image, scan: Pyramid) -> None:
-        self.filled, ndim = Pyramid(filled), filled.ndim
+        self.filled, ndim = Pyramid(filled, compact=True), filled.ndim
         self.volume = float(filled.array.sum()) * filled.grid.voxel_size
         self.occupied = self.filled.grid.window(masks.bounding_box(self.filled.image.array > 0))
-        # A change of the tissue has an edge as soft as the scanner's.
-        self.blurred = Pyramid(self.filled.image.with_array(smooth(self.filled.image.array, 0.6)))
         self.size = masks.diameter(self.volume, ndim)
         coarse = self.filled.level(np.full(ndim, self.size / 20))
         self.inside = coarse.grid.to_world(np.argwhere(coarse.array >= coarse.array.max() / 2))
-        self.grey = float(np.median(sample(scan.image, self.inside)))
+        self.grey = float(np.median(sample(scan.level(scan.grid.spacing, self.occupied.bounds), self.inside)))
+
+    def blurred(self, grid: Grid) -> Array:
+        """Return `filled` on a grid, with an edge as soft as the scanner's."""
+        return smooth(self.filled.render(grid), 0.6 * self.filled.grid.spacing / grid.spacing)
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,7 @@ class RegionView(View):
         intensity, grid = scan.array.copy(), scan.grid
         if self._bright is not None:
             window = grid.window(box := grid.box_around(self._bright.grid.bounds))
-            taken = sum(truth.blurred.render(window) for truth in self.case.truths.values())
+            taken = sum(truth.blurred(window) for truth in self.case.truths.values())
             intensity[box] += resample(self._bright, window) * np.maximum(1 - 2 * taken, 0) * (1 - intensity[box])
         for label, truth in self.case.truths.items():
             if not (self._changes[label] or label in self._lookalikes):
@@ -178,7 +180,7 @@ class RegionView(View):
                 grey, share = self._lookalikes[label]
                 intensity[box] += share * (grey - intensity[box]) * truth.filled.render(window) ** 2
             else:
-                intensity[box] += self._change(label, window) * truth.blurred.render(window)
+                intensity[box] += self._change(label, window) * truth.blurred(window)
         for label, extremity in self._extremities.items():
             window = grid.window(box := grid.box_around(extremity.tissue.grid.padded(2).bounds))
             filled, own = extremity.truth.render(window), self.case.truths[label].filled.render(window)

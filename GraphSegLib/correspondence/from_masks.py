@@ -1,6 +1,7 @@
 """Corresponding landmarks on a set of masks, unattended (thesis 6.6.2)."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import mode
 
@@ -29,6 +30,8 @@ FIRST_ROUND = np.geomspace(8, 1, 8).tolist()
 SECOND_ROUND = np.geomspace(10, 0.35, 18).tolist()
 # Masks are taken as they lie unless they are rotated further than this, in radians.
 UPRIGHT = 0.45
+# The first reference is the mean of up to so many masks, evenly spread over the set.
+REFERENCE_CASES = 40
 
 
 @dataclass(frozen=True)
@@ -78,10 +81,12 @@ def _normalising_poses(fields: Sequence[Image], rotations: Sequence[Array]) -> l
     ]
 
 
-def _rotations(fields: Sequence[Image], surfaces: Sequence[Mesh], images: Sequence[Callable[[], Image]]) -> list[Array]:
-    """Return each mask's rotation against a typical one; none at all if the poses agree."""
+def _rotations(
+    fields: Mapping[int, Image], surfaces: Sequence[Mesh], images: Sequence[Callable[[], Image]]
+) -> list[Array]:
+    """Return each surface's rotation against a typical one of those with a field; none at all if the poses agree."""
     spreads = np.array([np.cov(surface.vertices.T).ravel() for surface in surfaces])
-    typical, identity = int(cdist(spreads, spreads).sum(1).argmin()), np.eye(fields[0].ndim)
+    typical, identity = min(fields, key=cdist(spreads, spreads).sum(1).item), np.eye(surfaces[0].ndim)
     reference = even_mesh(fields[typical], 300)
     usual = surroundings(images[typical](), surfaces[typical], identity) if images else None
 
@@ -94,7 +99,7 @@ def _rotations(fields: Sequence[Image], surfaces: Sequence[Mesh], images: Sequen
         )
         return best if rotation_angle(best) > UPRIGHT else identity
 
-    return list(threaded(rotation, range(len(fields))))
+    return list(threaded(rotation, range(len(surfaces))))
 
 
 def _anchor_vertices(reference: Mesh, shapes: Array, points: Array) -> Array:
@@ -146,25 +151,27 @@ def correspond(
     finest = float(np.median([region.grid.spacing.min() for region in regions]))
     length = float(np.median([np.ptp(region.grid.bounds, axis=0).max() for region in regions]))
     step = max(diameter * GRID_STEP[ndim] / np.sqrt(detail), finest / 2, length / MAX_GRID_LENGTH[ndim])
-    pieces = mode(masks.count_pieces(region.array > 0) for region in regions)
+    counts = list(threaded(lambda region: masks.count_pieces(region.array > 0), regions))
+    pieces, cases = mode(counts), range(len(regions))
 
-    def prepare(region: Image) -> Image:
-        field = masks.closed(region, diameter * CLOSING_RADIUS, step)
+    def prepare(case: int) -> tuple[Image | None, Mesh]:
+        field = masks.closed(region := regions[case], diameter * CLOSING_RADIUS, step)
         # Closing must not join what the labels keep apart.
-        if masks.count_pieces(field.array > 0.5) < masks.count_pieces(region.array > 0):
+        if masks.count_pieces(field.array > 0.5) < counts[case]:
             field = masks.closed(region, 0, step)
-        return _cleaned(field, pieces)
+        field = _cleaned(field, pieces)
+        return field if case in cases[:: math.ceil(len(cases) / REFERENCE_CASES)] else None, isosurface(field, 0.5)
 
-    fields = list(threaded(prepare, regions, span(progress, 0, 0.15), "closing the masks"))
-    surfaces = [isosurface(field, 0.5) for field in fields]
+    kept, surfaces = zip(*threaded(prepare, cases, span(progress, 0, 0.15), "closing the masks"), strict=True)
+    fields = {case: field for case, field in enumerate(kept) if field}
     # No edge is shorter than one and a half of the data's voxels.
     resolvable = np.median([surface.area() for surface in surfaces]) / (1.5 * finest) ** (ndim - 1)
     count = int(np.clip(resolvable, 24 * (ndim - 1) ** 3, detail * VERTICES[ndim]))
-    rotations = [np.eye(ndim)] * len(fields) if upright else _rotations(fields, surfaces, images)
+    rotations = [np.eye(ndim)] * len(cases) if upright else _rotations(fields, surfaces, images)
     points = np.zeros((len(regions), 0, ndim)) if points is None else points
-    cases = range(len(regions))
 
-    rough = even_mesh(_average(fields, _normalising_poses(fields, rotations), step, pieces), count // (ndim - 1) ** 2)
+    poses = _normalising_poses([*fields.values()], [rotations[case] for case in fields])
+    rough = even_mesh(_average([*fields.values()], poses, step, pieces), count // (ndim - 1) ** 2)
 
     def first_round(case: int) -> Array:
         target = Target(surfaces[case], rough)

@@ -132,6 +132,7 @@ def read_annotation(files: CaseFiles, scheme: LabelScheme, values: Mapping[str, 
     drawing = Drawing() if files.marks is None else _checked_drawing(files.marks, scan)
     if files.marks and not files.labels and scan.image.ndim == 2:
         segments, drawing = filled_curves(drawing, scan.image.grid, files.marks.path)
+    segments = [replace(each, mask=masks.PackedMask(each.mask)) for each in segments]
     return Annotation(files, scan.without_voxels(), scan.digest, _thumbnail(scan.image), segments, drawing, ignored)
 
 

@@ -56,7 +56,12 @@ def unify(
             own[value := usual or values.get(_key(segment), _plain_value(segment))].append(segment.mask)
             if names.get(value, "0").isdecimal():
                 names[value] = segment.name or str(value)
-        by_value.append({value: found[0] if len(found) == 1 else masks.union(found) for value, found in own.items()})
+        by_value.append(
+            {
+                value: found[0] if len(found) == 1 else masks.PackedMask(masks.union(found))
+                for value, found in own.items()
+            }
+        )
     return dict(sorted(names.items())), by_value
 
 
@@ -82,7 +87,12 @@ def merged(
         own = defaultdict(list)
         for value, mask in case.items():
             own[least.get(value, value)].append(mask)
-        joined.append({value: found[0] if len(found) == 1 else masks.union(found) for value, found in own.items()})
+        joined.append(
+            {
+                value: found[0] if len(found) == 1 else masks.PackedMask(masks.union(found))
+                for value, found in own.items()
+            }
+        )
     return {value: name for value, name in names.items() if least[value] == value}, joined
 
 

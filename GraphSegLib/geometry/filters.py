@@ -11,8 +11,10 @@ from scipy import ndimage
 
 from ..progress import threaded
 from .image import Array, Grid, Image, affine_from
+from .interpolation import interpolated
 
-SLAB_VOXELS = 2**19
+# So many voxels at a time stay in the processor's cache.
+SLAB_VOXELS, INTERPOLATED_VOXELS = 2**19, 2**16
 INVERSION_ROUNDS = 25
 BAND_ROWS, SMALL_VOXELS = 16, 2**16
 
@@ -44,17 +46,21 @@ class Warp:
     """A smooth deformation: the value at x is taken from x plus the (*grid.shape, d) `offsets` there."""
 
     def __init__(self, offsets: Array, grid: Grid) -> None:
-        self.reach = float(np.abs(offsets).max())
-        field = sitk.GetImageFromArray(offsets.astype(float), isVector=True)
-        place_sitk(field, grid)
-        self.transform = sitk.DisplacementFieldTransform(field)
-        self._offsets = [Image(each, grid.affine) for each in np.moveaxis(offsets, -1, 0)]
+        self.reach, self.offsets, self.grid = float(np.abs(offsets).max()), offsets, grid
+
+    def _components(self, matrix: Array) -> list[Image]:
+        return [Image(each, self.grid.affine) for each in np.moveaxis(self.offsets @ matrix.T, -1, 0)]
+
+    def index_offsets(self, source: Grid, grid: Grid) -> list[Array]:
+        """Return the offsets at the voxels of `grid`, in steps along each array axis of `source`."""
+        return [resample(each, grid) for each in self._components(np.linalg.inv(source.affine[:-1, :-1]))]
 
     def showing(self, points: Array) -> Array:
         """Return the places that take their values from these (..., d) points. NaN stays NaN."""
         places = known = np.nan_to_num(points)
+        components = self._components(np.eye(self.grid.ndim))
         for _ in range(INVERSION_ROUNDS):
-            places = (places + known - np.stack([sample(each, places[None])[0] for each in self._offsets], -1)) / 2
+            places = (places + known - np.stack([sample(each, places[None])[0] for each in components], -1)) / 2
         return places + (points - known)
 
 
@@ -121,11 +127,23 @@ def resample(image: Image, grid: Grid, warp: Warp | None = None) -> Array:
     steps = np.diag(mapping)[:-1]
     if warp is None and np.allclose(mapping[:-1, :-1], np.diag(steps), atol=1e-6):
         return _resample_upright(image.array, mapping[:-1, -1], steps, grid.shape)
-    reference = sitk.Image([int(n) for n in grid.shape[::-1]], sitk.sitkUInt8)
-    place_sitk(reference, grid)
-    source = to_sitk(image.with_array(image.array.astype(np.float32, copy=False)))
-    bend = warp.transform if warp else sitk.Transform(grid.ndim, sitk.sitkIdentity)
-    return sitk.GetArrayFromImage(sitk.Resample(source, reference, bend, useNearestNeighborExtrapolator=True))
+    source, values = np.ascontiguousarray(image.array, np.float32), np.empty(grid.shape, np.float32)
+    offsets, thickness = warp and warp.index_offsets(image.grid, grid), INTERPOLATED_VOXELS // values[0].size + 1
+
+    def fill(start: int) -> None:
+        first, *others = np.ogrid[tuple(map(slice, grid.shape))]
+        slab, places = slice(start, start + thickness), []
+        for axis, (*steps, origin) in enumerate(mapping[:-1]):
+            terms = [
+                (step * index).astype(np.float32) for step, index in zip(steps, [first[slab], *others], strict=True)
+            ]
+            places.append(sum(terms, start=np.array(origin, np.float32)))
+            if offsets:
+                places[axis] += offsets[axis][slab]
+        values[slab] = interpolated(source, places)
+
+    list(threaded(fill, range(0, len(values), thickness)))
+    return values
 
 
 def shrink(image: Image, spacing: ArrayLike, limits: tuple[Any, Any] | None = None) -> Image:

@@ -1,16 +1,40 @@
 """Binary masks: their extent, pieces and distances."""
 
+import math
 from collections.abc import Iterable, Sequence
+from copy import copy
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from .filters import resample, shrink, smooth
-from .image import Array, Grid, Image
+from .image import Array, Grid, Image, lattice
 
 # A piece smaller than this share of the largest is a stray.
 MIN_PIECE_SHARE = 0.08
+
+
+class PackedMask(Image):
+    """A mask that is kept at one bit a voxel, so that a large training set fits in memory."""
+
+    _bits: Array
+    _shape: tuple[int, ...]
+
+    def __init__(self, mask: Image) -> None:
+        vars(self).update(affine=mask.affine, _bits=np.packbits(mask.array), _shape=mask.array.shape)
+
+    @property
+    def array(self) -> Array:
+        return np.unpackbits(self._bits, count=math.prod(self._shape)).view(bool).reshape(self._shape)
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self._shape, self.affine)
+
+    def moved(self, affine: Array) -> Image:
+        vars(other := copy(self)).update(affine=affine @ self.affine)
+        return other
 
 
 def bounding_box(mask: Array, margin: int = 0) -> tuple[slice, ...]:
@@ -88,8 +112,9 @@ def closed(mask: Image, radius: float, spacing: float) -> Image:
     """Close gaps up to twice `radius` wide (thesis 6.6.2); the border is the result's level 0.5."""
     field = occupancy(mask, spacing, radius + 2 * spacing)
     inside = field.array > 0.5
-    grown = ndimage.distance_transform_edt(~inside) * spacing <= radius
-    added = (ndimage.distance_transform_edt(grown) * spacing > radius) & ~inside
+    steps = np.arange(-int(radius / spacing), int(radius / spacing) + 1)
+    ball = (np.linalg.norm(lattice(*[steps] * mask.ndim), axis=1) * spacing <= radius).reshape([len(steps)] * mask.ndim)
+    added = ndimage.binary_closing(inside, ball) & ~inside
     return field.with_array(smooth(np.maximum(field.array, added), 0.5))
 
 

@@ -79,7 +79,7 @@ def test_the_training_guide_works_as_written(run, follow):
 
 def test_lungs_heart_clavicles_and_the_cardiothoracic_ratio(follow):
     masks = prepare("chest", 6).masks
-    follow("recipes.md", "Lungs, heart and clavicles", effort=0.04)
+    follow("recipes.md", "Lungs, heart and clavicles", effort=0.02)
     assert min(column("out/evaluation.csv", "dice")) > 0.85
     follow("recipes.md", "The cardiothoracic ratio")
     heart, chest = (

@@ -137,6 +137,6 @@ def load_scans(
     examples: Sequence[Example], grey: GreyScale, spacing: Array, poses: Array, progress: Progress
 ) -> list[Pyramid]:
     def load(case: int) -> Pyramid:
-        return Pyramid(grey.apply(examples[case].image(), spacing).moved(poses[case]))
+        return Pyramid(grey.apply(examples[case].image(), spacing).moved(poses[case]), compact=True)
 
     return list(threaded(load, range(len(examples)), progress, "reading"))

@@ -183,7 +183,7 @@ def _labelled(
 
     outlines = {**example.neighbours, **example.masks}
     truths = {label: Truth(soft(outlines[label]), scan) for label in labels if label in outlines}
-    return LabelledScan(scan, truths, Pyramid(soft(example.ignored)) if example.ignored else None)
+    return LabelledScan(scan, truths, Pyramid(soft(example.ignored), compact=True) if example.ignored else None)
 
 
 def _views(
@@ -298,9 +298,7 @@ def train_together(
     few = BENT_SHARE * scarcity(len(cases))
     bent = partial(views, bent_share=BENT_SHARE)
     locator = _train_locator(bent, heads, neighbours, shared, settings.effort, rng, span(report, 0, 0.8))
-    shown = views(
-        count * (VIEWS_AFTER_CONTEXT if in_context else 1), max(few, LATER_BENT_SHARE * (in_context or ndim == 2))
-    )
+    shown = views(count * (VIEWS_AFTER_CONTEXT if in_context else 1), max(few, LATER_BENT_SHARE * in_context))
     found = threaded(partial(first_lessons, locator), shown, span(report, 0.8, 1), "estimating")
     lessons, seeds = [lesson for each in found for lesson in each], rng.integers(2**31, size=len(regions))
     reports = in_parallel(span(progress, 0.45, 1), len(regions))

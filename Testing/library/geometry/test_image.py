@@ -1,3 +1,4 @@
+import pickle
 from itertools import permutations, product
 
 import numpy as np
@@ -5,8 +6,9 @@ import pytest
 from scipy import ndimage
 from scipy.stats import special_ortho_group
 
+from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.filters import Warp, from_sitk, resample, sample, shrink, smooth, to_sitk
-from GraphSegLib.geometry.image import Grid, Image, affine_from
+from GraphSegLib.geometry.image import Grid, Image, affine_from, lattice
 from GraphSegLib.geometry.scan import Scan
 
 
@@ -92,3 +94,25 @@ def test_a_warp_shows_each_point_where_it_says(ndim, seed):
     bent = Image(resample(ramp(grid), grid, warp), grid.affine)
     assert np.allclose(sample(bent, warp.showing(points)), sample(ramp(grid), points), atol=0.2)
     assert np.isnan(warp.showing(points * np.nan)).all()
+
+
+@pytest.mark.parametrize(("ndim", "seed"), list(product([2, 3], range(4))))
+def test_resampling_on_any_grid_agrees_with_sampling_its_points(ndim, seed):
+    rng = np.random.default_rng(seed)
+    image, grid = (
+        Image(
+            rng.random(rng.integers(1, 9, ndim)),
+            affine_from(np.linalg.qr(rng.normal(size=(ndim, ndim)))[0], rng.normal(size=ndim)),
+        )
+        for _ in range(2)
+    )
+    points = grid.grid.to_world(lattice(*map(np.arange, grid.array.shape)))
+    assert np.allclose(resample(image, grid.grid).ravel(), sample(image, points), atol=1e-5)
+
+
+def test_a_packed_mask_is_the_same_mask_in_an_eighth_of_the_memory():
+    mask, shift = Image(np.random.default_rng(0).random((31, 30, 29)) > 0.5, np.eye(4)), affine_from(np.eye(3), 2)
+    packed = pickle.dumps(masks.PackedMask(mask).moved(shift))
+    assert len(packed) < mask.array.nbytes / 6
+    assert np.array_equal(pickle.loads(packed).array, mask.array)
+    assert pickle.loads(packed).grid.matches(mask.grid.moved(shift))
