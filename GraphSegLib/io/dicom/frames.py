@@ -1,21 +1,20 @@
 """One description for every frame, whether its file holds one frame or many."""
 
-import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pydicom
-import SimpleITK as sitk
-from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.dataelem import DataElement, RawDataElement
+from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from ...errors import GraphSegError
 from ...geometry.image import Array
@@ -38,12 +37,20 @@ PHASE_TAGS = {
 }
 # The calibrated spacing comes first; the others are the detector's.
 SPACING_TAGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
-PIXEL_TAGS = (
-    *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration"),
-    *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"),
-    *(f"{color}PaletteColorLookupTable{item}" for color in ("Red", "Green", "Blue") for item in ("Descriptor", "Data")),
-)
 SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+# By transfer syntax, what precedes the length of 16-bit pixel data (PS3.5, 7.1).
+PIXEL_HEADERS = {ImplicitVRLittleEndian: b"\xe0\x7f\x10\0", ExplicitVRLittleEndian: b"\xe0\x7f\x10\0OW\0\0"}
+
+Known = dict[object, DataElement]
+
+
+@dataclass(frozen=True)
+class PlainPixels:
+    """Where a file's one grey frame lies uncompressed. Reading it from there saves parsing the file again."""
+
+    offset: int
+    dtype: str
+    unused_bits: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +77,7 @@ class Frame:
     identity: str
     is_capture: bool
     segment: int
+    plain: PlainPixels | None = None
 
     @cached_property
     def normal(self) -> Array:
@@ -87,8 +95,8 @@ def damage_in(path: Path) -> Iterator[None]:
         raise GraphSegError("A DICOM file is damaged or cut short.", f"It is {path} ({error}).") from error
 
 
-def read_dataset(path: Path, pixels: bool = False) -> Dataset:
-    dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
+def read_dataset(source: Path | BinaryIO, pixels: bool = False) -> Dataset:
+    dataset = pydicom.dcmread(source, stop_before_pixels=not pixels, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return dataset
@@ -98,9 +106,13 @@ _tag = cache(Tag)
 
 
 class _Tags:
-    """A frame's values: its own functional groups first, then the shared ones, then the file's."""
+    """A frame's values: its own functional groups first, then the shared ones, then the file's.
 
-    def __init__(self, dataset: Dataset, groups: Iterable[Dataset] = ()) -> None:
+    The slices of a series repeat most values, and converting them is slow, so those `known` are looked up.
+    """
+
+    def __init__(self, dataset: Dataset, known: Known, groups: Iterable[Dataset] = ()) -> None:
+        self._known, self._characters = known, str(getattr(dataset.get_item(_tag("SpecificCharacterSet")), "value", ""))
         self._sources = [
             *(each.value[0] for group in groups for each in group if each.VR == "SQ" and each.value),
             dataset,
@@ -110,9 +122,16 @@ class _Tags:
         for keyword in keywords:
             tag = _tag(keyword)
             for source in self._sources:
-                if (element := source.get(tag)) is not None and not element.is_empty:
+                if (raw := source.get_item(tag)) is not None and not (element := self._converted(source, raw)).is_empty:
                     return element.value
         return None
+
+    def _converted(self, source: Dataset, raw: DataElement | RawDataElement) -> DataElement:
+        if not isinstance(raw, RawDataElement):
+            return raw
+        if (key := (int(raw.tag), raw.VR, raw.value, raw.is_little_endian, self._characters)) not in self._known:
+            self._known[key] = source[raw.tag]
+        return self._known[key]
 
     def text(self, *keywords: str) -> str:
         value = self.value(*keywords)
@@ -168,49 +187,36 @@ def _is_capture(tags: _Tags) -> bool:
     return tags.text("SOPClassUID").startswith(SECONDARY_CAPTURE)
 
 
-def frames_of(path: Path, dataset: Dataset) -> list[Frame]:
+def frames_of(path: Path, dataset: Dataset, known: Known) -> list[Frame]:
     """Return the frames of an image; none for a localiser, or for a file without pixels such as a report."""
-    tags = _Tags(dataset)
+    tags = _Tags(dataset, known)
     if not tags.value("Rows") or not tags.value("Columns") or "LOCALIZER" in tags.text("ImageType"):
         return []
     count = int(tags.number(1, "NumberOfFrames")) or 1
     check_size(path, (count, max(int(tags.value("Rows")) * int(tags.value("Columns")), 2**14)))
     shared, own = (dataset.get(f"{kind}FunctionalGroupsSequence") or [] for kind in ("Shared", "PerFrame"))
     return [
-        _frame(path, k, _Tags(dataset, [*own[k : k + 1], *shared]), shares_position=count > 1 and k >= len(own))
+        _frame(path, k, _Tags(dataset, known, [*own[k : k + 1], *shared]), shares_position=count > 1 and k >= len(own))
         for k in range(count)
     ]
 
 
-def _decoded_by_gdcm(dataset: Dataset) -> Array:
-    """Decode a copy that holds only the pixels, so that GDCM neither rescales them nor stumbles over the geometry."""
-    copy = Dataset({dataset[key].tag: dataset[key] for key in PIXEL_TAGS if key in dataset})
-    copy.SOPClassUID, copy.SOPInstanceUID = f"{SECONDARY_CAPTURE}.3", "1.2"
-    copy.PhotometricInterpretation = copy.PhotometricInterpretation.replace("MONOCHROME1", "MONOCHROME2")
-    copy.file_meta, copy.preamble = FileMetaDataset(), bytes(128)
-    syntax = dataset.file_meta.TransferSyntaxUID
-    copy.file_meta.TransferSyntaxUID = syntax if syntax.is_compressed else ExplicitVRLittleEndian
-    if pydicom.__version__ < "3":
-        copy.is_little_endian, copy.is_implicit_VR = True, False
-    with tempfile.TemporaryDirectory(prefix="graphseg-") as folder:
-        pydicom.dcmwrite(path := Path(folder, "pixels.dcm"), copy)
-        return np.asarray(sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO")))
+def _plain_pixels(file: BinaryIO, syntax: UID, tags: _Tags, frame: Frame) -> PlainPixels | None:
+    """Describe the pixels at which `file` stands, if they are the one uncompressed frame of a usual CT or MR."""
+    header = PIXEL_HEADERS.get(syntax, b"?") + (2 * frame.shape[0] * frame.shape[1]).to_bytes(4, "little")
+    kind = tags.text("PhotometricInterpretation"), tags.value("BitsAllocated")
+    if kind != ("MONOCHROME2", 16) or file.read(len(header)) != header:
+        return None
+    return PlainPixels(
+        file.tell(), "<i2" if tags.value("PixelRepresentation") else "<u2", 16 - int(tags.number(16, "BitsStored"))
+    )
 
 
-def read_pixels(path: Path) -> Array:
-    """Return a file's stored values as [frame, row, column], bright where they are shown bright; colour as grey."""
-    with damage_in(path):
-        dataset = read_dataset(path, pixels=True)
-        photometry, shape = dataset.PhotometricInterpretation, (dataset.Rows, dataset.Columns)
-        # Slicer's pydicom has no decoder for lossless JPEG, but its ITK has.
-        if dataset.file_meta.TransferSyntaxUID.is_compressed or not photometry.startswith("MONOCHROME"):
-            pixels = _decoded_by_gdcm(dataset)
-        else:
-            pixels = dataset.pixel_array
-            if pixels.dtype.kind in "iu" and (unused := dataset.BitsAllocated - dataset.BitsStored):
-                pixels = (pixels << unused) >> unused
-        if not photometry.startswith("MONOCHROME"):
-            pixels = pixels.mean(-1, dtype=np.float32)
-        if photometry == "MONOCHROME1":
-            pixels = (-1 if dataset.PixelRepresentation else 2**dataset.BitsStored - 1) - pixels
-        return np.asarray(pixels, pixels.dtype.newbyteorder("=")).reshape(-1, *shape)
+def read_frames(path: Path, known: Known) -> list[Frame]:
+    """Return a file's frames, without reading their pixels."""
+    with damage_in(path), path.open("rb") as file:
+        frames = frames_of(path, dataset := read_dataset(file), known)
+        if len(frames) != 1:
+            return frames
+        syntax = dataset.file_meta.TransferSyntaxUID
+        return [replace(frames[0], plain=_plain_pixels(file, syntax, _Tags(dataset, known), frames[0]))]

@@ -13,9 +13,10 @@ from ...geometry.image import Array, Image, affine_from
 from ...geometry.scan import Scan
 from ..files import dicom_files
 from ..stored import StoredImage, check_size
-from .frames import Frame, damage_in, frames_of, read_dataset, read_pixels
+from .frames import Frame, damage_in, frames_of, read_dataset
+from .pixels import read_pixels, read_planes
 from .series import find_stacks
-from .volumes import read_planes, read_stack
+from .volumes import read_stack
 
 
 def _on_scan_slices(frames: Sequence[Frame], planes: Array, scan: Scan | None) -> Image | None:
@@ -50,7 +51,7 @@ def _on_own_slices(path: Path, frames: Sequence[Frame], planes: Array, step: flo
 
 
 def _read_seg(path: Path, dataset: Dataset, scan: Scan | None) -> list[tuple[int, str | None, Image]]:
-    frames, pixels = frames_of(path, dataset), read_pixels(path)
+    frames, pixels = frames_of(path, dataset, {}), read_pixels(path)
     if any(frame.position is None for frame in frames):
         raise GraphSegError(f"{path} is a DICOM SEG without the positions of its frames.")
     heights = np.unique(np.round([frame.normal @ np.asarray(frame.position) for frame in frames], 2))

@@ -13,7 +13,7 @@ import numpy as np
 from ...errors import GraphSegError
 from ...geometry.image import Array
 from ..files import dicom_files
-from .frames import Frame, damage_in, frames_of, read_dataset
+from .frames import Frame, Known, read_frames
 
 SAME_POSITION_MM = 0.01
 # Slices that lie within this share of a step from even places are not interpolated.
@@ -194,11 +194,10 @@ def _on_one_grid(frames: list[Frame]) -> list[list[Frame]]:
 
 
 def _read_frames(source: Path, files: Sequence[Path]) -> list[Frame]:
-    frames: dict[object, Frame] = {}
+    frames, known = dict[object, Frame](), Known()
     for path in files:
         try:
-            with damage_in(path):
-                found = frames_of(path, read_dataset(path))
+            found = read_frames(path, known)
         except GraphSegError:
             # In a folder this is a stray file; if it was a slice, its absence is noticed.
             if source.is_dir():

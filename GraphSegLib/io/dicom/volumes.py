@@ -1,6 +1,5 @@
 """From a stack of DICOM frames to a volume. Geometry comes from the frames' positions, never their thickness."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +7,8 @@ import numpy as np
 
 from ...errors import GraphSegError
 from ...geometry.image import Array, Image, affine_from
-from ...progress import threaded
-from ..stored import StoredImage, check_size, rescaled
-from .frames import Frame, damage_in, read_pixels
+from ..stored import StoredImage, check_size
+from .pixels import read_planes
 from .series import MAX_GAP_MM, MAX_GAP_STEPS, Stack, find_stacks, is_aligned, is_even, usual_step
 
 
@@ -32,21 +30,6 @@ def _check_geometry(source: Path, stack: Stack) -> None:
         )
     if not is_aligned(frames):
         raise GraphSegError(f"{source} has slices that are shifted sideways against each other.")
-
-
-def read_planes(frames: Sequence[Frame]) -> Array:
-    """Return the frames' rescaled values, reading each file once."""
-    places = defaultdict(list)
-    for place, frame in enumerate(frames):
-        places[frame.path].append(place)
-
-    def read(path: Path) -> list[tuple[int, Array]]:
-        pixels = read_pixels(path)
-        with damage_in(path):
-            return [(place, rescaled(pixels[frames[place].index], *frames[place].rescale)) for place in places[path]]
-
-    planes = dict(plane for found in threaded(read, list(places)) for plane in found)
-    return np.stack([planes[place] for place in range(len(frames))])
 
 
 def _interpolated(planes: Array, places: Array) -> Array:
