@@ -161,6 +161,10 @@ class Profiles:
     levels: tuple[ProfileLevel, ...]
     settings: ProfileSettings = field(default_factory=ProfileSettings)
 
+    @property
+    def search_spacing(self) -> float:
+        return self.levels[0].descriptor.spacing
+
     def examine(self, scan: Source) -> "ProfileEvidence":
         return ProfileEvidence(self, scan)
 

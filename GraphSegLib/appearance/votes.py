@@ -73,6 +73,10 @@ class Votes:
     patches: Patches | None = None
     """If present, they give the costs of any further levels."""
 
+    @property
+    def search_spacing(self) -> float:
+        return self.voters[0].spacing
+
     def examine(self, scan: Source) -> "VoteEvidence":
         return VoteEvidence(self, scan)
 

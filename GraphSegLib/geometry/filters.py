@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import SimpleITK as sitk
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
@@ -17,29 +17,6 @@ from .interpolation import interpolated
 SLAB_VOXELS, INTERPOLATED_VOXELS = 2**19, 2**16
 INVERSION_ROUNDS = 25
 BAND_ROWS, SMALL_VOXELS = 16, 2**16
-
-
-def to_sitk(image: Image) -> sitk.Image:
-    converted = sitk.GetImageFromArray(image.array, isVector=False)
-    place_sitk(converted, image.grid)
-    return converted
-
-
-def place_sitk(image: sitk.Image, grid: Grid) -> None:
-    """Give `image` the geometry of `grid`. ITK lists its axes in the opposite order."""
-    image.SetSpacing(grid.spacing[::-1].tolist())
-    image.SetOrigin(grid.affine[:-1, -1].tolist())
-    image.SetDirection((grid.affine[:-1, :-1] / grid.spacing)[:, ::-1].ravel().tolist())
-
-
-def sitk_affine(image: sitk.Image | sitk.ImageFileReader) -> Array:
-    ndim = image.GetDimension()
-    matrix = np.reshape(image.GetDirection(), (ndim, ndim)) * image.GetSpacing()
-    return affine_from(matrix[:, ::-1], image.GetOrigin())
-
-
-def from_sitk(image: sitk.Image) -> Image:
-    return Image(sitk.GetArrayFromImage(image), sitk_affine(image))
 
 
 class Warp:
@@ -89,7 +66,14 @@ def _along_axes(array: Array, matrices: list[Array | None]) -> Array:
 
 @lru_cache(maxsize=256)
 def _gaussian_matrix(length: int, sigma: float, order: int) -> Array:
-    return ndimage.gaussian_filter1d(np.eye(length, dtype=np.float32), sigma, 0, order, mode="nearest")
+    """Return the filter as a matrix. The weights of places beyond an end go to the voxel at that end."""
+    reach = int(4 * sigma + 0.5)
+    kernel = ndimage.gaussian_filter1d(np.float32(np.arange(-reach, reach + 1) == 0), sigma, 0, order, mode="constant")
+    rows = sliding_window_view(np.pad(kernel[::-1], length - 1), length + 2 * reach)[::-1]
+    matrix = rows[:, reach : reach + length].copy()
+    matrix[:, 0] += rows[:, :reach].sum(1)
+    matrix[:, -1] += rows[:, reach + length :].sum(1)
+    return matrix
 
 
 def smooth(array: Array, sigma: ArrayLike, orders: ArrayLike = 0) -> Array:
@@ -103,8 +87,11 @@ def smooth(array: Array, sigma: ArrayLike, orders: ArrayLike = 0) -> Array:
 
 
 def _interpolation_matrix(positions: Array, length: int) -> Array:
-    distances = np.abs(np.clip(positions, 0, length - 1)[:, None] - np.arange(length))
-    return np.maximum(1 - distances, 0).astype(np.float32)
+    below, fractions = np.divmod(np.clip(positions, 0, length - 1), 1)
+    matrix, rows, columns = np.zeros((len(positions), length), np.float32), np.arange(len(positions)), below.astype(int)
+    matrix[rows, np.minimum(columns + 1, length - 1)] = fractions
+    matrix[rows, columns] = 1 - fractions
+    return matrix
 
 
 def _resample_upright(array: Array, starts: Array, steps: Array, shape: tuple[int, ...]) -> Array:

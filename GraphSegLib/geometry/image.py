@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,10 @@ Array = NDArray[Any]
 
 MAX_WORKING_VOXELS = 5e7
 """Of any grid that GraphSeg makes for itself; a whole-body scan needs a thirtieth of it."""
+
+
+def field_of_view_error(extent: Array) -> GraphSegError:
+    return GraphSegError(f"The field of view, {np.round(extent).tolist()} mm, is too large; is the spacing right?")
 
 
 def transform(affine: Array, points: Array) -> Array:
@@ -53,7 +57,10 @@ def thinned(array: Array, count: int = 200_000) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Voxel positions. `affine` maps an array index, such as [k, j, i], to LPS millimetres."""
+    """Voxel positions. `affine` maps an array index, such as [k, j, i], to LPS millimetres.
+
+    What is derived from it is cached, so nobody may change it, or those arrays, in place.
+    """
 
     shape: tuple[int, ...]
     affine: Array
@@ -64,9 +71,7 @@ class Grid:
         steps = np.broadcast_to(np.asarray(spacing, float), low.shape)
         counts = np.maximum(np.ceil((high - low) / steps - 1e-6).astype(int), 0) + 1
         if np.prod(counts, dtype=float) > MAX_WORKING_VOXELS:
-            raise GraphSegError(
-                f"The field of view, {np.round(high - low).tolist()} mm, is too large; is the spacing right?"
-            )
+            raise field_of_view_error(high - low)
         return cls(tuple(counts[::-1].tolist()), affine_from(np.diag(steps)[:, ::-1], low))
 
     def respaced(self, spacing: ArrayLike, margin: float = 0.0) -> "Grid":
@@ -78,7 +83,7 @@ class Grid:
     def ndim(self) -> int:
         return len(self.shape)
 
-    @property
+    @cached_property
     def spacing(self) -> Array:
         """The voxel's length along each array axis."""
         return np.linalg.norm(self.affine[:-1, :-1], axis=0)
@@ -93,7 +98,7 @@ class Grid:
         """The LPS centres of the corner voxels."""
         return self.to_world(unit_corners(self.ndim) * (np.array(self.shape) - 1))
 
-    @property
+    @cached_property
     def bounds(self) -> Array:
         """The lowest and highest LPS coordinates of the voxel centres, (2, d)."""
         corners = self.corners
@@ -103,11 +108,15 @@ class Grid:
         return transform(self.affine, indices)
 
     def to_index(self, points: Array) -> Array:
-        return transform(np.linalg.inv(self.affine), points)
+        return transform(self._inverse, points)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return np.linalg.inv(self.affine)
 
     def depths(self, other: "Grid") -> Iterator[Array]:
         """Yield, for each axis, how many mm inside this grid's faces the voxels of `other` lie. They broadcast."""
-        mapping, indices = np.linalg.inv(self.affine) @ other.affine, np.ogrid[tuple(map(slice, other.shape))]
+        mapping, indices = self._inverse @ other.affine, np.ogrid[tuple(map(slice, other.shape))]
         for row, length, spacing in zip(mapping, self.shape, self.spacing, strict=False):
             place = sum(step * index for step, index in zip(row, indices, strict=False) if abs(step) > 1e-9) + row[-1]
             yield (length / 2 - np.abs(place - (length - 1) / 2)) * spacing
@@ -161,7 +170,7 @@ class Image:
     array: Array
     affine: Array
 
-    @property
+    @cached_property
     def grid(self) -> Grid:
         return Grid(self.array.shape, self.affine)
 

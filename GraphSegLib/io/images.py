@@ -12,10 +12,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import GraphSegError, UsageError
-from ..geometry.filters import to_sitk
 from ..geometry.image import Array, Image
 from ..geometry.padding import without_nan
 from ..geometry.scan import Scan
+from ..geometry.sitk_images import to_sitk
 from ..progress import threaded
 from . import itk
 from .arrays import is_array_image, stored_from_array

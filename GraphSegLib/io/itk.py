@@ -15,8 +15,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import GraphSegError
-from ..geometry.filters import from_sitk
 from ..geometry.image import Image, affine_from
+from ..geometry.sitk_images import from_sitk
 from ..progress import threaded
 from .files import suffix_of, whole_file
 from .stored import StoredImage, check_size

@@ -11,9 +11,9 @@ import SimpleITK as sitk
 
 from ..errors import GraphSegError
 from ..geometry import masks
-from ..geometry.filters import place_sitk
 from ..geometry.image import Array, Grid, Image
 from ..geometry.scan import Scan
+from ..geometry.sitk_images import place_sitk
 from .files import suffix_of
 from .images import holds_dicom, read_stored, write_image
 from .itk import write_itk

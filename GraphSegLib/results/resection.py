@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from ..errors import GraphSegError
 from ..geometry import masks
-from ..geometry.filters import from_sitk
 from ..geometry.image import Array, Grid, Image
 from ..geometry.scan import Scan
+from ..geometry.sitk_images import from_sitk
 from ..io.files import PathLike
 from ..io.labels import read_labels
 from ..subdivision.partition import quadric_on

@@ -10,9 +10,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..geometry.drawing import Curve, Drawing
-from ..geometry.filters import to_sitk
 from ..geometry.image import Array, Image
 from ..geometry.scan import Scan
+from ..geometry.sitk_images import to_sitk
 from ..io.files import PathLike, fingerprint_of, write_text
 from ..io.images import content_digest
 from ..io.label_values import Color, structure_color

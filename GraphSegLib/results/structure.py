@@ -21,6 +21,7 @@ from ..progress import threaded
 
 CURVE_LEVELS = 5
 CURVE_POINTS = 80
+MASK_SLAB_VOXELS = 2**20
 VOLUME_TOLERANCE = 0.005
 """A surface encloses its mask's volume to within this share."""
 
@@ -59,12 +60,14 @@ class Structure:
         source, inside = self.field.padded(1, -np.abs(self.field.array).max()), np.empty(grid.shape, bool)
 
         # A slab at a time, so that the float copy stays small.
+        thickness = MASK_SLAB_VOXELS // inside[0].size + 1
+
         def fill(start: int) -> None:
-            slab = inside[start : start + 16]
+            slab = inside[start : start + thickness]
             window = grid.window((slice(start, start + len(slab)), *(slice(0, n) for n in slab.shape[1:])))
             np.greater(resample(source, window), 0, out=slab)
 
-        list(threaded(fill, range(0, len(inside), 16)))
+        list(threaded(fill, range(0, len(inside), thickness)))
         return Image(inside, grid.affine)
 
     @property

@@ -21,10 +21,11 @@ from GraphSegLib.evaluation.plots import box_plots
 from GraphSegLib.frontend.templates import template_model
 from GraphSegLib.geometry import curves, masks
 from GraphSegLib.geometry.drawing import Curve
-from GraphSegLib.geometry.filters import from_sitk, resample, sample, to_sitk
+from GraphSegLib.geometry.filters import resample, sample
 from GraphSegLib.geometry.image import Image, lattice
 from GraphSegLib.geometry.isosurface import isosurface
 from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.geometry.sitk_images import from_sitk, to_sitk
 from GraphSegLib.loci.figures import figure_from_outline, figures_from_mask
 from GraphSegLib.loci.fit import coarse_registration, fit_slice
 from GraphSegLib.loci.optimiser import optimise

@@ -20,8 +20,9 @@ from support.scene import erase_top_half, voxels
 from GraphSegLib import GraphSegError
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry import masks
-from GraphSegLib.geometry.filters import resample, to_sitk
+from GraphSegLib.geometry.filters import resample
 from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.io.labels import read_labels
 from GraphSegLib.io.markups import read_drawing
 

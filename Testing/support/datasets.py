@@ -7,8 +7,8 @@ import SimpleITK as sitk
 
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.drawing import Curve, Drawing
-from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.io.labels import Segment, write_labels
 from GraphSegLib.io.markups import write_drawing
 from support import radiographs

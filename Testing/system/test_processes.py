@@ -12,6 +12,7 @@ import zipfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from distributed import LocalCluster
 from support.datasets import write_image
@@ -102,7 +103,10 @@ def test_oversized_models_and_scans_are_refused_within_a_small_memory(tmp_path):
     (tmp_path / "huge.nrrd").write_text(
         "NRRD0004\ntype: short\ndimension: 3\nsizes: 9000 9000 9000\nendian: little\nencoding: raw\n\n"
     )
+    # Few voxels, but 1.3 m along each side.
+    coarse = write_image(make_phantom(50, 3, 3.5).image.moved(np.diag([7, 7, 7, 1])), tmp_path / "coarse.nrrd")
     for words, cause in (
+        (["segment", coarse, "-m", "abdomen", "-o", tmp_path], "is the spacing right?"),
         (["info", tmp_path / "bomb.gsm"], "too large"),
         (["segment", tmp_path / "huge.nrrd", "-o", tmp_path], "the limit is"),
     ):

@@ -15,10 +15,11 @@ from ...appearance.evidence import NotFoundError, RegionEvidence
 from ...appearance.intensity import Source
 from ...correspondence.registration import Target, deform
 from ...geometry import masks
-from ...geometry.filters import resample, sample, smooth, to_sitk
+from ...geometry.filters import resample, sample, smooth
 from ...geometry.image import Array, Grid, Image
 from ...geometry.isosurface import isosurface
 from ...geometry.mesh import Mesh
+from ...geometry.sitk_images import to_sitk
 from ...method.interface import Pin
 from ..model import RegionModel
 from ..settings import ClickSettings, FitSettings

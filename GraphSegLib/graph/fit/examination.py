@@ -1,16 +1,39 @@
 """A scan as a model's graphs read it. Regions that share a locator share this work too."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
 
 from ...appearance.evidence import Evidence
 from ...appearance.intensity import Pyramid
 from ...appearance.learned_region import LearnedRegion
 from ...appearance.locator import Location, seeded_location
+from ...appearance.profiles import Profiles
+from ...appearance.votes import Votes
 from ...geometry import masks
-from ...geometry.image import Array, Image, affine_from, transform
+from ...geometry.image import Array, Grid, Image, affine_from, field_of_view_error, transform
 from ..anatomy import Candidates, Choice
 from ..model import Group, LandmarkModel, RegionModel
+
+# Searching more voxels than this may take a gigabyte. A whole body has fewer on the liver's grid.
+LARGE_SEARCH = 3e6
+# A scan is coarse if the search has a voxel for fewer than so many of its own, and if even its finest spacing is this
+# many times the model's.
+COARSE_VOXELS, COARSE_SPACING = 4, 1.8
+
+
+def _check_extent(scan: Grid, graph: LandmarkModel, group: Group | None) -> None:
+    """Refuse a small file that spans a huge space, as one whose spacing is in the wrong unit does."""
+    spacing = group.locator.stage.layout.spacing if group else cast(Votes | Profiles, graph.appearance).search_spacing
+    searched = math.prod(scan.respaced(spacing).shape)
+    if (
+        searched > max(LARGE_SEARCH, math.prod(scan.shape) / COARSE_VOXELS)
+        and scan.spacing.min() > COARSE_SPACING * graph.spacing.min()
+    ):
+        raise field_of_view_error(np.ptp(scan.bounds, axis=0))
 
 
 @dataclass(frozen=True)
@@ -31,6 +54,7 @@ class Examination:
     def __init__(
         self, image: Image, graph: LandmarkModel, group: Group | None, points: Sequence[Candidates] = ()
     ) -> None:
+        _check_extent(image.grid, graph, group)
         self._image, self._group, self._points = graph.grey.apply(image, graph.spacing), group, points
         self._posed: dict[bytes, Posed] = {}
 

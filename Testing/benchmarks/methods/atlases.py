@@ -6,8 +6,9 @@ from scipy.signal import fftconvolve
 
 from GraphSegLib.appearance.intensity import GreyScale
 from GraphSegLib.geometry import masks
-from GraphSegLib.geometry.filters import from_sitk, resample, shrink, smooth, to_sitk
+from GraphSegLib.geometry.filters import resample, shrink, smooth
 from GraphSegLib.geometry.image import Image
+from GraphSegLib.geometry.sitk_images import from_sitk, to_sitk
 
 SPACING = 3.0
 MARGIN = 30.0

@@ -10,9 +10,9 @@ from GraphSegLib.appearance.intensity import GreyScale, Pyramid, looks_calibrate
 from GraphSegLib.appearance.network import logistic_gradient, train_network
 from GraphSegLib.appearance.profiles import Descriptor, ProfileLevel
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.geometry.image import Image
 from GraphSegLib.geometry.mesh import Mesh
+from GraphSegLib.geometry.sitk_images import to_sitk
 
 
 @pytest.mark.parametrize("appearance", ["learned", "profiles"])

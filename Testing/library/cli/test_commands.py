@@ -13,7 +13,7 @@ from support.dicom import PATIENT, write_series
 from GraphSegLib.cli.main import main
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.drawing import Drawing
-from GraphSegLib.geometry.filters import from_sitk, to_sitk
+from GraphSegLib.geometry.sitk_images import from_sitk, to_sitk
 from GraphSegLib.io.markups import write_drawing
 
 UNSEEN = make_phantom(50, 3, 3.5)

@@ -7,7 +7,7 @@ import GraphSegLib as gs
 from GraphSegLib.cli.main import main
 from GraphSegLib.dataset.training_set import open_dataset
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.geometry.sitk_images import to_sitk
 
 
 def only_the_neighbour(root, seeds):

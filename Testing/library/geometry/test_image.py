@@ -7,9 +7,10 @@ from scipy import ndimage
 from scipy.stats import special_ortho_group
 
 from GraphSegLib.geometry import masks
-from GraphSegLib.geometry.filters import Warp, from_sitk, resample, sample, shrink, smooth, to_sitk
+from GraphSegLib.geometry.filters import Warp, resample, sample, shrink, smooth
 from GraphSegLib.geometry.image import Grid, Image, affine_from, lattice
 from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.geometry.sitk_images import from_sitk, to_sitk
 
 
 def positions(grid):

@@ -5,7 +5,7 @@ import pytest
 
 from GraphSegLib.appearance.intensity import looks_calibrated
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.results.structure import Structure
 

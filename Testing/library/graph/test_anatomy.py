@@ -12,8 +12,8 @@ from support.datasets import dice
 import GraphSegLib as gs
 from GraphSegLib.appearance.locator import Locator
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.geometry.image import Grid, Image, lattice
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.graph.anatomy import Candidates, learn_anatomy
 from GraphSegLib.graph.fit.points import PointsFit
 

@@ -10,7 +10,7 @@ from GraphSegLib.appearance.locator import Locator
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.drawing import Drawing
-from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.io.labels import read_labels
 from GraphSegLib.io.markups import write_drawing
 from GraphSegLib.method.interface import Pin

@@ -16,11 +16,12 @@ from GraphSegLib.evaluation.metrics import curve_distance
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry import curves
 from GraphSegLib.geometry.drawing import Curve, Drawing
-from GraphSegLib.geometry.filters import random_field, resample, to_sitk
+from GraphSegLib.geometry.filters import random_field, resample
 from GraphSegLib.geometry.graph import chain
 from GraphSegLib.geometry.image import Grid, Image, affine_from
 from GraphSegLib.geometry.isosurface import isosurface, rasterise
 from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.graph.search import settle
 from GraphSegLib.graph.settings import SearchSettings
 from GraphSegLib.io.labels import Segment, read_labels, write_labels

@@ -6,8 +6,9 @@ from support.surfaces import is_watertight
 
 import GraphSegLib as gs
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.geometry.filters import sample, to_sitk
+from GraphSegLib.geometry.filters import sample
 from GraphSegLib.geometry.image import affine_from
+from GraphSegLib.geometry.sitk_images import to_sitk
 
 UNSEEN = make_phantom(50, 3, 3.5)
 

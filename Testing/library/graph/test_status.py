@@ -14,9 +14,10 @@ import GraphSegLib as gs
 from GraphSegLib.appearance.intensity import Pyramid
 from GraphSegLib.appearance.locator import Locator
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.geometry.filters import random_field, to_sitk
+from GraphSegLib.geometry.filters import random_field
 from GraphSegLib.geometry.image import Image
 from GraphSegLib.geometry.margins import content_box
+from GraphSegLib.geometry.sitk_images import to_sitk
 
 
 @pytest.fixture(scope="module", params=["learned", "profiles"])

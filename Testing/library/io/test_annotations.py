@@ -11,9 +11,9 @@ from GraphSegLib import GraphSegError
 from GraphSegLib.dataset.training_set import open_dataset
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.drawing import Drawing
-from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.geometry.image import Grid, affine_from
 from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.io.graph_file import read_graph
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.io.labels import Segment, write_labels

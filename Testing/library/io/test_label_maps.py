@@ -11,8 +11,8 @@ from GraphSegLib.dataset.annotations import working_drawing
 from GraphSegLib.dataset.structures import unify
 from GraphSegLib.errors import GraphSegError
 from GraphSegLib.geometry import masks
-from GraphSegLib.geometry.filters import from_sitk
 from GraphSegLib.geometry.image import Grid
+from GraphSegLib.geometry.sitk_images import from_sitk
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.io.labels import read_labels, write_labels
 

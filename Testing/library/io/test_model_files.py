@@ -7,7 +7,7 @@ import pytest
 
 import GraphSegLib as gs
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.geometry.filters import to_sitk
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.io.files import whole_file
 from GraphSegLib.model import container
 from GraphSegLib.results.case_folder import write_case

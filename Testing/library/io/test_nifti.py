@@ -9,8 +9,8 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from GraphSegLib.errors import GraphSegError
-from GraphSegLib.geometry.filters import from_sitk
 from GraphSegLib.geometry.image import Image, affine_from
+from GraphSegLib.geometry.sitk_images import from_sitk
 from GraphSegLib.io.images import read_scan, write_image
 from GraphSegLib.io.labels import Segment, write_labels
 from GraphSegLib.io.nifti import write_nifti

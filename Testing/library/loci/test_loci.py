@@ -12,8 +12,9 @@ from GraphSegLib.appearance.intensity import GreyScale
 from GraphSegLib.cli.main import main
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.frontend.templates import template_model
-from GraphSegLib.geometry.filters import resample, smooth, to_sitk
+from GraphSegLib.geometry.filters import resample, smooth
 from GraphSegLib.geometry.image import Grid, Image, affine_from
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.loci import editing
 from GraphSegLib.loci.cores import figure_from_click
 from GraphSegLib.loci.figures import figures_from_mask

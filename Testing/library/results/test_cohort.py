@@ -12,8 +12,9 @@ from support.datasets import dice, write_image
 
 import GraphSegLib as gs
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.geometry.filters import sample, to_sitk
+from GraphSegLib.geometry.filters import sample
 from GraphSegLib.geometry.isosurface import isosurface
+from GraphSegLib.geometry.sitk_images import to_sitk
 
 PHANTOM = make_phantom(50, 3, 3.5)
 

@@ -12,8 +12,8 @@ import GraphSegLib as gs
 from GraphSegLib.dataset.subdivided import read_scheme
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry import masks
-from GraphSegLib.geometry.filters import to_sitk
 from GraphSegLib.geometry.image import Grid, affine_from, lattice
+from GraphSegLib.geometry.sitk_images import to_sitk
 from GraphSegLib.io.labels import read_labels
 from GraphSegLib.model.model import BUNDLED_FOLDER
 from GraphSegLib.model.subdivisions import load_subdivision
