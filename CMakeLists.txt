@@ -1,14 +1,16 @@
 cmake_minimum_required(VERSION 3.16.3...3.19.7)
 project(GraphSeg)
 
-# Whoever submits the extension to Slicer's index gives the address that the repository is served from.
-set(GraphSeg_URL "https://example.org/GraphSeg" CACHE STRING "Where this repository's files are published")
-set(EXTENSION_HOMEPAGE "${GraphSeg_URL}")
+# The Extensions Index reads these addresses as plain text, so they hold no variable. They stand in for the public
+# ones; docs/development.md says what publishing needs.
+set(EXTENSION_HOMEPAGE "https://example.org/SlicerGraphSeg")
+set(EXTENSION_ICONURL "https://example.org/SlicerGraphSeg/GraphSegExtension/Resources/Icons/GraphSeg.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerGraphSeg/Resources/Screenshots/abdomen.png https://example.org/SlicerGraphSeg/Resources/Screenshots/plan.png")
 set(EXTENSION_CONTRIBUTORS "The GraphSeg contributors")
-set(EXTENSION_DESCRIPTION "Segment CT in seconds, correct with pins, and train on a few examples. Research software.")
-set(EXTENSION_ICONURL "${GraphSeg_URL}/GraphSegExtension/Resources/Icons/GraphSeg.png")
-set(EXTENSION_SCREENSHOTURLS "${GraphSeg_URL}/Resources/Screenshots/segment.png")
+set(EXTENSION_DESCRIPTION "Segment the liver and the abdomen in CT, correct by clicking, and train on a few examples. Research software.")
 set(EXTENSION_DEPENDS "NA")
+set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
+set(EXTENSION_README_FILE "${CMAKE_CURRENT_SOURCE_DIR}/README.md")
 
 find_package(Slicer REQUIRED)
 include(${Slicer_USE_FILE})
@@ -19,7 +21,7 @@ add_subdirectory(GraphSegExtension)
 file(GLOB_RECURSE library RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS GraphSegLib/*.py)
 slicerMacroBuildScriptedModule(NAME GraphSegLib SCRIPTS ${library}
   RESOURCES GraphSegLib/model/bundled/liver.gsm GraphSegLib/model/bundled/abdomen.gsm
-    GraphSegLib/model/bundled/couinaud.gsm)
+    GraphSegLib/model/bundled/couinaud.gsm LICENSE)
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})
 include(${Slicer_EXTENSION_CPACK})

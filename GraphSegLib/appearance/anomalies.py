@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..geometry.filters import random_field, sample, smooth
-from ..geometry.image import Array, Grid, Image, lattice
-from ..geometry.mesh import unit
+from ..geometry.image import Array, Grid, Image, lattice, unit
 from .intensity import Pyramid
 
 COURSES = 12

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..geometry.filters import sample, smooth
-from ..geometry.image import Array, Image, affine_from, lattice
-from ..geometry.mesh import unit
+from ..geometry.image import Array, Image, affine_from, lattice, unit
 from .intensity import Pyramid
 from .stencil import directions
 

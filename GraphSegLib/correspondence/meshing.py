@@ -7,9 +7,9 @@ import numpy as np
 from ..geometry import curves
 from ..geometry.filters import resample, sample, smooth
 from ..geometry.graph import chain
-from ..geometry.image import Array, Image
+from ..geometry.image import Array, Image, unit
 from ..geometry.isosurface import isosurface
-from ..geometry.mesh import Mesh, unit
+from ..geometry.mesh import Mesh
 
 
 def _even_contours(outline: Mesh, count: int) -> Mesh:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..geometry.filters import sample
-from ..geometry.image import Array, Image, affine_from, lattice, transform
-from ..geometry.mesh import Mesh, unit
+from ..geometry.image import Array, Image, affine_from, lattice, transform, unit
+from ..geometry.mesh import Mesh
 from ..geometry.pose import fit_pose, nearest_rotation, plane_rotation, radius, rotation_angle
 from .registration import Target
 

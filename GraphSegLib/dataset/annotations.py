@@ -9,9 +9,9 @@ import numpy as np
 from ..errors import GraphSegError
 from ..geometry import masks
 from ..geometry.drawing import Drawing
-from ..geometry.image import Array, Grid, Image
+from ..geometry.image import Array, Grid, Image, unit
 from ..geometry.isosurface import rasterise
-from ..geometry.mesh import polygon, unit
+from ..geometry.mesh import polygon
 from ..geometry.scan import Scan
 from ..io.images import read_scan
 from ..io.labels import Segment, read_labels

@@ -35,6 +35,10 @@ def affine_from(matrix: Array, translation: ArrayLike = 0.0) -> Array:
     return affine
 
 
+def unit(vectors: Array) -> Array:
+    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-12)[..., None]
+
+
 def lattice(*axes: Array) -> Array:
     """Return every combination of the axes' values as (m, d) points, the last axis fastest."""
     return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))

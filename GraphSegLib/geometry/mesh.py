@@ -7,14 +7,10 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from .graph import chain, paths, unique_edges
-from .image import Array, transform
+from .image import Array, transform, unit
 
 # Neighbouring cells whose normals differ by more than 150 degrees lie folded on each other.
 FOLD_COSINE = -0.866
-
-
-def unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-12)[..., None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from .image import Array, Image, thinned, thinning_step
-from .mesh import Mesh, unit
+from .image import Array, Image, thinned, thinning_step, unit
+from .mesh import Mesh
 
 # In Hounsfield units. Noise takes air a little below -1000, and no tissue next to air is darker than `DENSE`.
 AIR, BELOW_AIR, DENSE = -900, -1100, -500

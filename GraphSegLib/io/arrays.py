@@ -8,7 +8,8 @@ import numpy as np
 
 from ..errors import GraphSegError
 from ..geometry.image import Image
-from .stored import StoredImage, check_size
+from .files import check_size
+from .stored import StoredImage
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 

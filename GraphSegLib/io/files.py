@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ PathLike = str | os.PathLike[str]
 
 IMAGE_SUFFIX = re.compile(r"\.((nii|hdr|img)(\.gz)?|(seg\.)?nrrd|nhdr|mha|mhd|png|tiff?|jpe?g|bmp|dcm)$", re.IGNORECASE)
 MARKUP_SUFFIX = re.compile(r"\.((mrk\.)?json|fcsv|csv|tps)$", re.IGNORECASE)
+
+MAX_VOXELS = 2**31
+"""About six whole-body scans of 512 x 512 x 1,300."""
 
 
 # A lock is held for milliseconds, so an older one was left by a process that died.
@@ -53,6 +57,11 @@ def case_name(path: Path) -> str:
     path = Path(os.path.abspath(dicom_root(path)))
     stem = path.name if path.is_dir() else MARKUP_SUFFIX.sub("", IMAGE_SUFFIX.sub("", path.name))
     return stem if stem.strip(". ") else "scan"
+
+
+def check_size(path: Path, size: Sequence[int]) -> None:
+    if math.prod(size) > MAX_VOXELS:
+        raise GraphSegError(f"{path} has {math.prod(size):,} voxels; the limit is {MAX_VOXELS:,}.")
 
 
 def file_digest(path: Path) -> str:

@@ -18,8 +18,8 @@ from ..errors import GraphSegError
 from ..geometry.image import Image, affine_from
 from ..geometry.sitk_images import from_sitk
 from ..progress import threaded
-from .files import suffix_of, whole_file
-from .stored import StoredImage, check_size
+from .files import check_size, suffix_of, whole_file
+from .stored import StoredImage
 
 # Named outright, these read a suffix in any case, and no other reader prints its doubts about the file.
 READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}

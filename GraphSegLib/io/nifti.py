@@ -17,8 +17,8 @@ import numpy as np
 
 from ..errors import GraphSegError
 from ..geometry.image import Array, Image, affine_from
-from .files import case_name, suffix_of, whole_file
-from .stored import StoredImage, check_size, rescaled
+from .files import case_name, check_size, suffix_of, whole_file
+from .stored import StoredImage, rescaled
 
 NIFTI_SUFFIXES = (".nii", ".hdr", ".img")
 # Each field that is used, with its type and offset in NIfTI-1, then in NIfTI-2.

@@ -1,18 +1,13 @@
 """What every image codec returns."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import GraphSegError
 from ..geometry.image import Array, Image
 from ..geometry.scan import Scan
-
-MAX_VOXELS = 2**31
-"""About six whole-body scans of 512 x 512 x 1,300."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +37,6 @@ class StoredImage:
         scan = Scan.of(name, self.image.with_array(values), self.modality)
         scan = replace(scan, notes=self.notes, acquired=self.acquired, header=self.header, frames=self.frames)
         return scan if self.to_pixels is None else replace(scan.reframed(self.to_pixels), is_picture=True)
-
-
-def check_size(path: Path, size: Sequence[int]) -> None:
-    if math.prod(size) > MAX_VOXELS:
-        raise GraphSegError(f"{path} has {math.prod(size):,} voxels; the limit is {MAX_VOXELS:,}.")
 
 
 def rescaled(values: Array, slope: float, intercept: float) -> Array:

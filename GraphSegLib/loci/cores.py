@@ -7,8 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from ..errors import GraphSegError
-from ..geometry.image import Array, Image, lattice
-from ..geometry.mesh import unit
+from ..geometry.image import Array, Image, lattice, unit
 from .figures import figure_from_outline
 from .scale_space import ScaleSpace
 from .settings import ScaleSettings

@@ -9,9 +9,9 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
 from ..geometry import curves, masks
-from ..geometry.image import Array, Image
+from ..geometry.image import Array, Image, unit
 from ..geometry.isosurface import isosurface
-from ..geometry.mesh import polygon_area, unit
+from ..geometry.mesh import polygon_area
 from .template import Figure
 
 SITES = 12

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..geometry.graph import chain
-from ..geometry.image import Array, lattice, transform
-from ..geometry.mesh import unit
+from ..geometry.image import Array, lattice, transform, unit
 from ..geometry.pose import fit_pose, radius
 from ..solvers import dpcc
 from ..solvers.problem import Problem

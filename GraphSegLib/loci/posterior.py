@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry.image import Array, transform
-from ..geometry.mesh import unit
+from ..geometry.image import Array, transform, unit
 from ..geometry.pose import fit_pose
 from .scale_space import ScaleSpace
 from .settings import LociSettings, PosteriorSettings, ScaleSettings

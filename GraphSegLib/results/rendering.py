@@ -6,8 +6,8 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 
-from ..geometry.image import Array
-from ..geometry.mesh import Mesh, unit
+from ..geometry.image import Array, unit
+from ..geometry.mesh import Mesh
 from ..io.label_values import Color
 
 # Rows are the picture's right, its down and the direction of sight, in LPS.

@@ -1,6 +1,7 @@
 """How the extension reaches users: by drag-and-drop of a clone, or built with Slicer's macros."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -43,10 +44,18 @@ def test_cmake_installs_every_file_and_the_result_runs_on_slicers_packages(tmp_p
     subprocess.run(["cmake", "-S", ROOT, "-B", tmp_path / "build", f"-DSlicer_DIR={tmp_path}"], check=True)
     installed, extension = tmp_path / "build/installed", ROOT / "GraphSegExtension"
     assert shipped(installed, installed) == shipped(ROOT / "GraphSegLib", ROOT) | shipped(extension, extension)
+    assert (installed / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
     run = subprocess.run(
         [sys.executable, "-c", WITHOUT_EXTRAS, slices, tmp_path / "out"], cwd=installed, capture_output=True, text=True
     )
     assert run.stdout.strip() == "16", run.stderr
+
+
+def test_the_extensions_index_can_read_the_addresses_of_pictures_that_exist():
+    listed = dict(re.findall(r'set\(EXTENSION_(\w+) "([^"]+)"\)', (ROOT / "CMakeLists.txt").read_text()))
+    for address in listed["ICONURL"], *listed["SCREENSHOTURLS"].split():
+        assert address.startswith("https://")
+        assert (ROOT / address.removeprefix(listed["HOMEPAGE"] + "/")).is_file()
 
 
 def test_drag_and_drop_finds_exactly_one_module():

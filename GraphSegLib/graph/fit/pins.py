@@ -14,9 +14,9 @@ from scipy.sparse import csgraph
 from ...appearance.evidence import Evidence, RegionEvidence
 from ...correspondence.registration import Anchors, unfold
 from ...geometry.filters import resample, sample, smooth
-from ...geometry.image import Array, Grid, Image
+from ...geometry.image import Array, Grid, Image, unit
 from ...geometry.isosurface import isosurface, rasterise
-from ...geometry.mesh import Mesh, unit
+from ...geometry.mesh import Mesh
 from ...method.interface import Pin
 from ..model import RegionModel
 from ..settings import PinSettings

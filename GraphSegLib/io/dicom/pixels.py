@@ -1,8 +1,6 @@
 """Decoding the pixels of DICOM files."""
 
 import tempfile
-from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +10,14 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian
 
 from ...geometry.image import Array
-from ...progress import threaded
-from ..stored import rescaled
-from .frames import SECONDARY_CAPTURE, Frame, damage_in, read_dataset
+from .frames import damage_in, without_unused_bits
+from .headers import SECONDARY_CAPTURE, read_dataset
 
 PIXEL_TAGS = (
     *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration"),
     *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"),
     *(f"{color}PaletteColorLookupTable{item}" for color in ("Red", "Green", "Blue") for item in ("Descriptor", "Data")),
 )
-
-
-def _without_unused_bits(pixels: Array, unused: int) -> Array:
-    return (pixels << unused) >> unused if unused and pixels.dtype.kind in "iu" else pixels
 
 
 def _decoded_by_gdcm(dataset: Dataset) -> Array:
@@ -52,7 +45,7 @@ def read_pixels(path: Path) -> Array:
             pixels = _decoded_by_gdcm(dataset)
         else:
             pixels = dataset.pixel_array
-            pixels = _without_unused_bits(
+            pixels = without_unused_bits(
                 pixels, dataset.BitsAllocated - dataset.get("BitsStored", dataset.BitsAllocated)
             )
         if not photometry.startswith("MONOCHROME"):
@@ -60,29 +53,3 @@ def read_pixels(path: Path) -> Array:
         if photometry == "MONOCHROME1":
             pixels = (-1 if dataset.PixelRepresentation else 2**dataset.BitsStored - 1) - pixels
         return np.asarray(pixels, pixels.dtype.newbyteorder("=")).reshape(-1, *shape)
-
-
-def _read_values(frames: Sequence[Frame]) -> list[Array]:
-    """Return the rescaled values of some frames of one file."""
-    first = frames[0]
-    with damage_in(first.path):
-        if (plain := first.plain) is None:
-            pixels = read_pixels(first.path)
-        else:
-            stored = np.fromfile(first.path, plain.dtype, first.shape[0] * first.shape[1], offset=plain.offset)
-            pixels = _without_unused_bits(stored.reshape(1, *first.shape), plain.unused_bits)
-        return [rescaled(pixels[frame.index], *frame.rescale) for frame in frames]
-
-
-def read_planes(frames: Sequence[Frame]) -> Array:
-    """Return the frames' rescaled values, reading each file once."""
-    places, planes = defaultdict(list), np.zeros(0)
-    for place, frame in enumerate(frames):
-        places[frame.path].append(place)
-    files = [[frames[place] for place in own] for own in places.values()]
-    for own, values in zip(places.values(), threaded(_read_values, files), strict=True):
-        planes = planes if planes.size else np.zeros((len(frames), *values[0].shape), values[0].dtype)
-        for place, plane in zip(own, values, strict=True):
-            planes = planes.astype(np.promote_types(planes.dtype, plane.dtype), copy=False)
-            planes[place] = plane
-    return planes

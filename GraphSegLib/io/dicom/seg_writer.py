@@ -11,11 +11,11 @@ from pydicom.uid import generate_uid
 
 from ... import __version__
 from ...errors import GraphSegError
-from ...geometry.image import Array
-from ...geometry.mesh import unit
+from ...geometry.image import Array, unit
 from ...geometry.scan import Scan
 from ..files import whole_file
-from .frames import damage_in, read_dataset
+from .frames import damage_in
+from .headers import read_dataset
 
 TISSUE = "SCT^85756007^Tissue"
 # A source must have these, but they may be empty. Anonymisers often remove them.

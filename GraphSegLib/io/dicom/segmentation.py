@@ -11,10 +11,12 @@ from ...errors import GraphSegError
 from ...geometry import masks
 from ...geometry.image import Array, Image, affine_from
 from ...geometry.scan import Scan
-from ..files import dicom_files
-from ..stored import StoredImage, check_size
-from .frames import Frame, damage_in, frames_of, read_dataset
-from .pixels import read_pixels, read_planes
+from ..files import check_size, dicom_files
+from ..stored import StoredImage
+from .frames import Frame, damage_in
+from .headers import frames_of, read_dataset
+from .pixels import read_pixels
+from .planes import read_planes
 from .series import find_stacks
 from .volumes import read_stack
 

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import GraphSegError
 from ...geometry.image import Array
 from ..files import dicom_files
-from .frames import Frame, Known, read_frames
+from .frames import Frame
 
 SAME_POSITION_MM = 0.01
 # Slices that lie within this share of a step from even places are not interpolated.
@@ -26,7 +25,6 @@ MAX_OVERLAP_MM, MAX_OVERLAP_SHARE = 40.0, 1 / 3
 GRID_TOLERANCE = 0.003
 MIN_SWEEP = 4
 PLANES = ("sagittal", "coronal", "axial")
-NO_IMAGES = ("SEG", "RTDOSE")
 
 
 @dataclass(frozen=True)
@@ -193,25 +191,12 @@ def _on_one_grid(frames: list[Frame]) -> list[list[Frame]]:
     return groups
 
 
-def _read_frames(source: Path, files: Sequence[Path]) -> list[Frame]:
-    frames, known = dict[object, Frame](), Known()
-    for path in files:
-        try:
-            found = read_frames(path, known)
-        except GraphSegError:
-            # In a folder this is a stray file; if it was a slice, its absence is noticed.
-            if source.is_dir():
-                continue
-            raise
-        for frame in found:
-            # A copy of a file counts once.
-            frames.setdefault((frame.identity, frame.series, frame.order, frame.phase, str(frame.position)), frame)
-    return [frame for frame in frames.values() if frame.modality not in NO_IMAGES]
-
-
 def find_stacks(source: Path, files: Sequence[Path] = ()) -> list[Stack]:
     """Return the volumes of a file or a folder, by series number; single images only where there is no volume."""
-    frames = _read_frames(source, files or dicom_files(source))
+    # Imported here, so that a process that is handed its stacks need not wait for pydicom.
+    from .headers import read_frames
+
+    frames = read_frames(source, files or dicom_files(source))
     sizes = Counter(frame.series for frame in frames)
 
     def series_of(frame: Frame) -> tuple[object, ...]:

@@ -7,8 +7,10 @@ import numpy as np
 
 from ...errors import GraphSegError
 from ...geometry.image import Array, Image, affine_from
-from ..stored import StoredImage, check_size
-from .pixels import read_planes
+from ..files import check_size
+from ..stored import StoredImage
+from .ahead import stacks_read_ahead
+from .planes import read_planes
 from .series import MAX_GAP_MM, MAX_GAP_STEPS, Stack, find_stacks, is_aligned, is_even, usual_step
 
 
@@ -65,7 +67,7 @@ def read_stack(source: Path, stack: Stack) -> StoredImage:
 
 def read_dicom(source: Path, series: int | None = None, files: Sequence[Path] = ()) -> StoredImage:
     """Read one file, or a folder, or only its `files`. Of several volumes, `series` picks one, counting from 1."""
-    if not (stacks := find_stacks(source, files)):
+    if not (stacks := stacks_read_ahead(source) or find_stacks(source, files)):
         hint = " If they are in a zip file, unpack it first." * any(source.glob("*.[zZ][iI][pP]"))
         raise GraphSegError(f"{source} holds no DICOM images.{hint}")
     if (series is None and len(stacks) > 1) or (series or 1) > len(stacks):

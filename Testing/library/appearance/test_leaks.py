@@ -7,8 +7,7 @@ from GraphSegLib.appearance.intensity import Pyramid
 from GraphSegLib.appearance.leaks import LeakGuard
 from GraphSegLib.correspondence.meshing import even_mesh
 from GraphSegLib.geometry.filters import smooth
-from GraphSegLib.geometry.image import Grid, Image
-from GraphSegLib.geometry.mesh import unit
+from GraphSegLib.geometry.image import Grid, Image, unit
 
 GRID = Grid.covering(np.full(3, -42.0), np.full(3, 42.0), 1.0)
 

@@ -12,6 +12,8 @@ from GraphSegLib.errors import GraphSegError
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.image import Grid, Image, affine_from
 from GraphSegLib.geometry.scan import Scan
+from GraphSegLib.io.dicom import volumes
+from GraphSegLib.io.dicom.ahead import reading_ahead
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.io.labels import read_labels
 
@@ -212,3 +214,25 @@ def test_a_folder_of_masks_has_a_structure_for_each_subfolder(tmp_path):
 def test_a_structure_set_is_refused_by_name(tmp_path):
     with pytest.raises(GraphSegError, match="RTSTRUCT"):
         read_labels(write_slice(tmp_path / "set.dcm", LABELS[0], Modality="RTSTRUCT"))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slices_that_differ_in_sign_bits_and_slope_have_the_values_that_pydicom_gives(tmp_path, seed):
+    rng, expected = np.random.default_rng(seed), []
+    for k in range(6):
+        bits, slope = int(rng.choice([12, 16])), float(rng.choice([1, 1, 0.5]))
+        tags = {"BitsStored": bits, "HighBit": bits - 1, "PixelRepresentation": k % 2, "RescaleSlope": slope}
+        path = write_slice(tmp_path / str(k), rng.integers(2**16, size=(5, 7)), (0, 0, k), RescaleIntercept=0, **tags)
+        expected.append(((pydicom.dcmread(path).pixel_array << 16 - bits) >> 16 - bits) * slope)
+    assert np.array_equal(read_scan(tmp_path).image.array, expected)
+
+
+def test_a_folder_that_was_read_ahead_is_not_sorted_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(volumes, "find_stacks", None)
+    with reading_ahead(write_series(tmp_path, RAMP)):
+        assert_same(read_scan(tmp_path))
+
+
+def test_a_folder_that_cannot_be_read_ahead_still_gets_its_own_error(tmp_path):
+    with reading_ahead(tmp_path), pytest.raises(GraphSegError, match="holds no DICOM images"):
+        read_scan(tmp_path)

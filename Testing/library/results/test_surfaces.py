@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from support.surfaces import count_crossings, is_watertight
 
-from GraphSegLib.geometry.image import Grid, Image
-from GraphSegLib.geometry.mesh import unit
+from GraphSegLib.geometry.image import Grid, Image, unit
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.results.structure import Structure
 
