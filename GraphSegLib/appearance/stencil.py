@@ -136,16 +136,15 @@ class Features:
         self.core, self._extras, self._margin = core, extras, reach(channels)
         shape = core.padded(self._margin).shape
         self._stack = np.empty((len(channels), *shape), np.int8)
-        lacking = [(m, m) for m in (self._margin - (self._margin if margin is None else margin)).tolist()]
+        lacking = None if margin is None else [(m, m) for m in (self._margin - margin).tolist()]
 
         def fill(source: str) -> None:
             values = np.clip(sources[source](), -1, 1)
             values *= 127
             for plane, channel in zip(self._stack, channels, strict=True):
                 if channel.source == source:
-                    plane[:] = np.pad(
-                        np.rint(smooth(values, channel.sigma / core.spacing)).astype(np.int8), lacking, "edge"
-                    )
+                    rounded = np.rint(smooth(values, channel.sigma / core.spacing))
+                    plane[:] = np.pad(rounded.astype(np.int8), lacking, "edge") if lacking else rounded
 
         list(threaded(fill, list(dict.fromkeys(channel.source for channel in channels))))
         self._strides = np.array(self._stack.strides[1:])

@@ -1,22 +1,19 @@
 """Smoothing, resampling and sampling of images."""
 
-import math
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ..progress import threaded
+from .band_matrices import BandMatrix, along_axes, gaussian_matrix, interpolation_matrix
 from .image import Array, Grid, Image, affine_from
 from .interpolation import interpolated
 
 # So many voxels at a time stay in the processor's cache.
 SLAB_VOXELS, INTERPOLATED_VOXELS = 2**19, 2**16
 INVERSION_ROUNDS = 25
-BAND_ROWS, SMALL_VOXELS = 16, 2**16
 
 
 class Warp:
@@ -41,69 +38,26 @@ class Warp:
         return places + (points - known)
 
 
-def _along_axis(array: Array, matrix: Array, axis: int) -> Array:
-    """Multiply an axis by a banded matrix, a block of the band at a time."""
-    source = array.reshape(math.prod(array.shape[:axis]), array.shape[axis], -1)
-    product = np.empty((len(source), len(matrix), source.shape[2]), np.float32)
-    rows = BAND_ROWS if product.size > SMALL_VOXELS else len(matrix)
-    for start in range(0, len(matrix), rows):
-        used = np.flatnonzero(matrix[start : start + rows].any(0))
-        there, here = slice(used.min(initial=source.shape[1]), used.max(initial=0) + 1), slice(start, start + rows)
-        if source.shape[2] == 1:
-            np.matmul(source[:, there, 0], matrix[here, there].T, out=product[:, here, 0])
-        else:
-            np.matmul(matrix[here, there], source[:, there], out=product[:, here])
-    return product.reshape(*array.shape[:axis], len(matrix), *array.shape[axis + 1 :])
-
-
-def _along_axes(array: Array, matrices: list[Array | None]) -> Array:
-    """Multiply each axis by its matrix, those that shrink first. BLAS beats a separable filter many times over."""
-    given = {axis: matrix for axis, matrix in enumerate(matrices) if matrix is not None}
-    for axis in sorted(given, key=lambda axis: (len(given[axis]) / array.shape[axis], -axis)):
-        array = _along_axis(array, given[axis], axis)
-    return array
-
-
-@lru_cache(maxsize=256)
-def _gaussian_matrix(length: int, sigma: float, order: int) -> Array:
-    """Return the filter as a matrix. The weights of places beyond an end go to the voxel at that end."""
-    reach = int(4 * sigma + 0.5)
-    kernel = ndimage.gaussian_filter1d(np.float32(np.arange(-reach, reach + 1) == 0), sigma, 0, order, mode="constant")
-    rows = sliding_window_view(np.pad(kernel[::-1], length - 1), length + 2 * reach)[::-1]
-    matrix = rows[:, reach : reach + length].copy()
-    matrix[:, 0] += rows[:, :reach].sum(1)
-    matrix[:, -1] += rows[:, reach + length :].sum(1)
-    return matrix
-
-
 def smooth(array: Array, sigma: ArrayLike, orders: ArrayLike = 0) -> Array:
     """Return the float32 Gaussian blur, or its derivative of `orders`; `sigma` is in voxels, by array axis."""
-    sigmas, derivatives = np.broadcast_to(sigma, array.ndim), np.broadcast_to(orders, array.ndim)
+    sigmas, derivatives = np.full(array.ndim, sigma).tolist(), np.full(array.ndim, orders).tolist()
     matrices = [
-        _gaussian_matrix(n, max(float(s), 0.5 * bool(o)), int(o)) if s > 0.25 or o else None
+        gaussian_matrix(n, max(float(s), 0.5 * bool(o)), int(o)) if s > 0.25 or o else None
         for n, s, o in zip(array.shape, sigmas, derivatives, strict=True)
     ]
-    return _along_axes(array.astype(np.float32, copy=False), matrices)
-
-
-def _interpolation_matrix(positions: Array, length: int) -> Array:
-    below, fractions = np.divmod(np.clip(positions, 0, length - 1), 1)
-    matrix, rows, columns = np.zeros((len(positions), length), np.float32), np.arange(len(positions)), below.astype(int)
-    matrix[rows, np.minimum(columns + 1, length - 1)] = fractions
-    matrix[rows, columns] = 1 - fractions
-    return matrix
+    return along_axes(array.astype(np.float32, copy=False), matrices)
 
 
 def _resample_upright(array: Array, starts: Array, steps: Array, shape: tuple[int, ...]) -> Array:
     """Interpolate at the indices `starts` + k `steps`. Along an axis where those are whole, copying will do."""
-    box, margins, matrices = [], [], list[Array | None]()
+    box, margins, matrices = [], [], list[BandMatrix | None]()
     for start, step, count, length in zip(starts, steps, shape, array.shape, strict=True):
         first = round(start)
         whole = abs(start - first) + abs(step - 1) * count < 1e-4 and -count < first < length
         box.append(slice(max(first, 0), first + count) if whole else slice(None))
         margins.append((max(-first, 0), max(first + count - length, 0)) if whole else (0, 0))
-        matrices.append(None if whole else _interpolation_matrix(start + step * np.arange(count), length))
-    values = _along_axes(array[tuple(box)].astype(np.float32, copy=False), matrices)
+        matrices.append(None if whole else interpolation_matrix(start + step * np.arange(count), length))
+    values = along_axes(array[tuple(box)].astype(np.float32, copy=False), matrices)
     return np.pad(values, margins, "edge") if np.any(margins) or np.may_share_memory(values, array) else values
 
 
@@ -165,8 +119,8 @@ def sample(image: Image, points: Array) -> Array:
 def random_field(shape: tuple[int, ...], wavelength: ArrayLike, rng: np.random.Generator) -> Array:
     """Return smooth noise of about unit deviation that varies over `wavelength` voxels."""
     knots = np.ceil(np.array(shape) / wavelength).astype(int) + 2
-    matrices: list[Array | None] = [
-        _interpolation_matrix(np.linspace(0, k - 2, n) + rng.random(), k) for n, k in zip(shape, knots, strict=True)
+    matrices: list[BandMatrix | None] = [
+        interpolation_matrix(np.linspace(0, k - 2, n) + rng.random(), k) for n, k in zip(shape, knots, strict=True)
     ]
     # Linear interpolation keeps two thirds of the variance along each axis.
-    return _along_axes(rng.standard_normal(knots, np.float32) * np.float32(1.5 ** (len(shape) / 2)), matrices)
+    return along_axes(rng.standard_normal(knots, np.float32) * np.float32(1.5 ** (len(shape) / 2)), matrices)

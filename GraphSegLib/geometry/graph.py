@@ -82,15 +82,15 @@ def paths(edges: Array, count: int) -> list[tuple[Array, bool]]:
     A path runs as most of its edges do. A closed one starts at the landmark that its first edge starts at.
     """
     joined, labels = adjacency(edges, count), components(edges, count)
-    degrees, given = joined.sum(1), set(map(tuple, edges.tolist()))
+    degrees, given = joined.sum(1), edges @ [count, 1]
     found = []
     for label in dict.fromkeys([*labels[edges[:, 0]].tolist(), *labels.tolist()]):
         members = np.r_[edges[labels[edges[:, 0]] == label, 0], np.flatnonzero(labels == label)]
         start = members[degrees[members].argmin()]
         order = csgraph.depth_first_order(joined, start, directed=False, return_predecessors=False)
         closed = bool(degrees[start] == 2)
-        steps = order[chain(len(order), closed)].tolist()
-        if 2 * sum(tuple(step) in given for step in steps) < len(steps):
+        steps = order[chain(len(order), closed)] @ [count, 1]
+        if 2 * np.isin(steps, given).sum() < len(steps):
             order = np.roll(order[::-1], int(closed))
         found.append((order, closed))
     return found

@@ -7,7 +7,7 @@ import json
 import types
 import typing
 import zipfile
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +20,8 @@ FORMAT = "graphseg-model"
 MAX_BYTES = 2**30
 """Unpacked; the bundled models are under a hundredth of it."""
 MAX_JSON_BYTES = 2**25
+NPY_PREFIX = 10
+"""A .npy file starts with so many bytes, the last two of which are the length of its header."""
 USES = {"Model": "a model (for -m)", "Subdivision": "a subdivision (for --measure)"}
 
 Root = TypeVar("Root")
@@ -52,14 +54,21 @@ def pack(root: Any) -> bytes:
     return buffer.getvalue()
 
 
+@lru_cache(256)
+def _array_layout(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Parsing takes longer than reading a small array, and a model has hundreds of those in a few shapes."""
+    np.lib.format.read_magic(data := io.BytesIO(header))
+    return np.lib.format.read_array_header_1_0(data)
+
+
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    data = io.BytesIO(archive.read(name))
-    np.lib.format.read_magic(data)
-    shape, fortran, dtype = np.lib.format.read_array_header_1_0(data)
+    data = archive.read(name)
+    start = NPY_PREFIX + int.from_bytes(data[NPY_PREFIX - 2 : NPY_PREFIX], "little")
+    shape, fortran, dtype = _array_layout(data[:start])
     if fortran or dtype.kind not in "biuf":
         raise ValueError(f"{name} is not a plain array of numbers")
     # Unlike np.load, this allocates nothing on the header's word.
-    array = np.frombuffer(data.read(), dtype).reshape(shape)
+    array = np.frombuffer(data, dtype, offset=start).reshape(shape)
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds values that are not finite")
     return array

@@ -4,6 +4,7 @@ Edge energies are quadratic, so their expectation under a neighbour's belief dep
 """
 
 from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 
@@ -18,15 +19,18 @@ class MeanField:
         self._settings, origins = problem.settings, problem.candidates.mean(1)
         offsets = problem.candidates - origins[:, None]
         own, self._coupling, self._pull = problem.quadratic_form(origins)
-        self._offsets = np.ascontiguousarray(offsets.transpose(0, 2, 1), np.float32)
-        self._fixed = (problem.costs + np.einsum("nmi,nmi->nm", offsets @ own, offsets)).astype(np.float32)
+        # NumPy is quickest with the longer axis last in memory, and a surface has more landmarks than candidates.
+        order: Literal["C", "F"] = "F" if len(offsets) > offsets.shape[1] else "C"
+        self._offsets = [np.asarray(each, np.float32, order) for each in np.moveaxis(offsets, -1, 0)]
+        self._fixed = np.asarray(problem.costs + np.einsum("nmi,nmi->nm", offsets @ own, offsets), np.float32, order)
         self._means, self._edges = np.zeros_like(origins), problem.edges
 
     def energies(self) -> Array:
         """Return each candidate's expected energy given the neighbours' beliefs, less each landmark's least."""
         force = self._pull + (self._coupling @ self._means.ravel()).reshape(self._means.shape)
-        energies = np.einsum("ni,nim->nm", (-2 * force).astype(np.float32), self._offsets)
-        energies += self._fixed
+        energies = self._fixed.copy("K")
+        for component, offsets in zip((2 * force.T).astype(np.float32, "C"), self._offsets, strict=True):
+            energies -= component[:, None] * offsets
         energies -= energies.min(1, keepdims=True)
         return energies
 
@@ -36,7 +40,8 @@ class MeanField:
         beliefs *= np.float32(-1 / temperature)
         np.exp(np.maximum(beliefs, -40, out=beliefs), out=beliefs)
         beliefs /= beliefs.sum(1, keepdims=True)
-        self._means += (1 - self._settings.damping) * (np.einsum("nim,nm->ni", self._offsets, beliefs) - self._means)
+        means = np.array([np.einsum("nm,nm->n", offsets, beliefs) for offsets in self._offsets]).T
+        self._means += (1 - self._settings.damping) * (means - self._means)
         return beliefs
 
     def anneal(self, temperatures: Iterable[float]) -> Array:
@@ -48,7 +53,7 @@ class MeanField:
         """Move landmarks to their best candidate given their neighbours, never two neighbours at once."""
         landmarks, (first, second) = np.arange(len(labels)), self._edges.T
         for _ in range(self._settings.descents):
-            self._means = self._offsets[landmarks, :, labels].astype(float)
+            self._means = np.stack([offsets[landmarks, labels] for offsets in self._offsets], 1, dtype=float)
             energies = self.energies()
             gains = energies[landmarks, labels]
             moving = gains > 1e-4
