@@ -3,12 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-from common import gs, run_named, unseen_cases  # isort: skip
+from common import gs, run_named, structure_scores, unseen_cases  # isort: skip
 
 import numpy as np
 
-from GraphSegLib.evaluation.metrics import mask_scores
-from GraphSegLib.geometry import masks
+from GraphSegLib.io.images import read_scan
 
 
 def largest_piece_only(model):
@@ -23,23 +22,13 @@ def largest_piece_only(model):
     return replace(model, method=replace(model.method, groups=groups, region_models=regions))
 
 
-def scores(result, case):
-    """Yield each labelled structure's Dice and gross error. One that is not found is all gross error."""
-    found = {each.label: each.mask for each in result.structures}
-    for label, truth in case.masks.items():
-        if label not in found:
-            yield 0.0, masks.size(truth) / 1000
-            continue
-        grid = masks.union([truth, found[label]]).grid
-        row = mask_scores(masks.painted([found[label]], grid), masks.painted([truth], grid), grid.spacing)
-        yield row["dice"], row["gross_ml"]
-
-
 def compared(run):
     rows = {"with the graphs": [], "the largest piece": []}
     for annotation, case, model in unseen_cases(run):
+        scan = read_scan(annotation.files.image)
         for own, each in zip(rows.values(), (model, largest_piece_only(model)), strict=True):
-            own += scores(gs.segment(annotation.files.image, each), case)
+            found = {structure.label: structure.mask for structure in gs.segment(scan, each).structures}
+            own += [(row["dice"], row["gross_ml"]) for row in structure_scores(found, case).values()]
     return [
         {"fit": name, **dict(zip(("dice", "gross_ml"), np.mean(own, axis=0).tolist(), strict=True))}
         | {"worst_gross_ml": max(gross for _, gross in own)}

@@ -14,6 +14,8 @@ use_one_blas_thread()
 
 import GraphSegLib as gs
 from GraphSegLib.cli.printing import print_table
+from GraphSegLib.evaluation.metrics import mask_scores
+from GraphSegLib.geometry import masks
 from GraphSegLib.io.files import read_json
 from GraphSegLib.io.tables import write_table
 
@@ -61,6 +63,17 @@ def unseen_cases(run):
         yield from (
             (a, e, model) for a, e in zip(cases.annotations, cases.examples, strict=True) if e.name in fold["test"]
         )
+
+
+def structure_scores(found, case):
+    """Return each labelled structure's scores, from masks by label value. One that is not found is all gross error."""
+    rows = {}
+    for label, truth in case.masks.items():
+        rows[label] = {"dice": 0.0, "gross_ml": masks.size(truth) / 1000}
+        if label in found and found[label].array.any():
+            grid = masks.union([truth, masks.cropped(found[label])]).grid
+            rows[label] = mask_scores(masks.painted([found[label]], grid), masks.painted([truth], grid), grid.spacing)
+    return rows
 
 
 def yardstick():

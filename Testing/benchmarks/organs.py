@@ -29,6 +29,8 @@ ORGANS = {
     "right adrenal gland": ("23451007^Adrenal gland", RIGHT, (249, 186, 150)),
     "left adrenal gland": ("23451007^Adrenal gland", LEFT, (249, 186, 150)),
 }
+EIGHT_ORGANS = (1, 2, 3, 4, 6, 7, 8, 11)
+"""The values of those that papers usually average."""
 TERMS = {
     name: Term(
         tuple(value / 255 for value in color),

@@ -1,10 +1,13 @@
-"""Time and peak memory, in yardsticks on an idle machine: python Testing/benchmarks/speed.py [STUDY ...]"""
+"""Time and peak memory on an idle machine: python Testing/benchmarks/speed.py [STUDY ...]
+
+The yardstick and a study's jobs take turns, and each figure is the median over the turns.
+"""
 
 import os
 import subprocess
 import sys
 import tempfile
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 from common import DATA, RESULTS, gs, run_named, timed, unseen_cases, yardstick  # isort: skip
@@ -13,6 +16,8 @@ import numpy as np
 from support.datasets import write_image
 
 from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.geometry.filters import resample
+from GraphSegLib.geometry.image import Image
 from GraphSegLib.io.images import read_scan
 
 DICOM = DATA / "liver_dicom/images/ircadb_01"
@@ -22,68 +27,98 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
-unit = cache(yardstick)
 
 
-def row(job, seconds, megabytes=None):
-    return {"job": job, "seconds": seconds, "yardsticks": seconds / unit(), "peak_mb": megabytes, "yardstick_s": unit()}
-
-
-def command(job, *words, repeats=1):
-    """Time the whole process. A fresh launcher starts it, so that this process's memory is not counted as its own."""
-    line = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "GraphSegLib", *map(str, words)]
-    runs = [
-        list(map(float, subprocess.run(line, capture_output=True, check=True).stdout.split())) for _ in range(repeats)
-    ]
-    return row(job, *np.median(runs, axis=0).tolist())
-
-
-def segment():
-    model, scan = gs.load_model(), read_scan(DICOM)
-    with tempfile.TemporaryDirectory() as out:
-        rows = [command("segment liver_dicom", "segment", DICOM, "-o", out, "--overwrite", repeats=5)]
-        rows.append(
-            command(
-                "segment btcv_0001",
-                "segment",
-                DATA / "liver_ct/images/btcv_0001.nii.gz",
-                "-o",
-                out,
-                "--overwrite",
-                repeats=3,
-            )
-        )
-        words = "segment", DICOM, "-m", "abdomen", "-o", out, "--overwrite"
-        rows.append(command("segment liver_dicom, the abdomen", *words, repeats=3))
-        rows.append(command("demo", "demo", "-o", f"{out}/demo"))
-    rows.append(
-        row("the fit alone, in memory", float(np.median([timed(lambda: gs.segment(scan, model))[1] for _ in range(5)])))
-    )
-    session = gs.Session(scan, model)
-    surface = session.result().structures[0].surface
-    targets = (surface.vertices + 15 * surface.normals())[:: len(surface.vertices) // 12]
-    times = [
-        timed(lambda pin=pin: session.result([pin]).structures[0].mask)[1] for pin in targets if scan.grid.contains(pin)
-    ]
-    return [*rows, row("a pin 15 mm off, to a new mask", float(np.median(times)))]
-
-
-def radiographs():
+def in_turns(jobs, turns=5):
+    """Return a row for each job. A job returns its seconds, and perhaps its megabytes."""
+    units, runs = [], []
+    for _ in range(turns):
+        units.append(yardstick())
+        runs.append([job() for job in jobs.values()])
     rows = []
-    for run in "lungs", "cephalograms", "hands":
-        cases = [(read_scan(annotation.files.image), model) for annotation, _, model in list(unseen_cases(run))[:9]]
+    for name, own in zip(jobs, zip(*runs, strict=True), strict=True):
+        seconds, *megabytes = np.transpose(own)
+        medians = np.median([seconds, seconds / units, units, *megabytes], axis=1).tolist()
         rows.append(
-            row(
-                f"{run}, in memory",
-                float(np.median([timed(lambda case=case: gs.segment(*case).labels)[1] for case in cases])),
-            )
+            {"job": name, **dict(zip(("seconds", "yardsticks", "yardstick_s", "peak_mb"), medians, strict=False))}
         )
     return rows
 
 
+def command(*words):
+    """Return the job of a whole process. A fresh launcher starts it, so that our memory is not counted as its own."""
+    line = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "GraphSegLib", *map(str, words)]
+    return lambda: list(map(float, subprocess.run(line, capture_output=True, check=True).stdout.split()))
+
+
+def for_each(work, items):
+    """Return the job whose time is the median of `work` on the items."""
+    return lambda: [np.median([timed(partial(work, item))[1] for item in items])]
+
+
+def segment():
+    model, scan = gs.load_model(), read_scan(DICOM)
+    session = gs.Session(scan, model)
+    surface = session.result().structures[0].surface
+    near = [
+        at
+        for at in (surface.vertices + 15 * surface.normals())[:: len(surface.vertices) // 12]
+        if scan.grid.contains(at)
+    ]
+    with tempfile.TemporaryDirectory() as out:
+        run = partial(command, "segment", "-o", out, "--overwrite")
+        return in_turns(
+            {
+                "segment liver_dicom": run(DICOM),
+                "with -m abdomen": run(DICOM, "-m", "abdomen"),
+                "with --measure couinaud": run(DICOM, "--measure", "couinaud"),
+                "with a resection and --report": run(DICOM, "--measure", "couinaud", "--resect", "right", "--report"),
+                "with --labels-format dicom-seg": run(DICOM, "--labels-format", "dicom-seg"),
+                "segment btcv_0001": run(DATA / "liver_ct/images/btcv_0001.nii.gz"),
+                "the fit alone, in memory": for_each(partial(gs.segment, model=model), [scan]),
+                "a pin, to a new mask": for_each(lambda at: session.result([at]).structures[0].mask, near),
+                "a click inside, to a new mask": for_each(
+                    lambda at: session.result(inside=[at]).structures[0].mask, near
+                ),
+            }
+        )
+
+
+def in_memory():
+    def job(run):
+        cases = [(read_scan(annotation.files.image), model) for annotation, _, model in list(unseen_cases(run))[:7]]
+        return for_each(lambda case: gs.segment(*case).labels, cases)
+
+    return in_turns({run: job(run) for run in ("lungs", "cephalograms", "hands", "mouse_skulls")})
+
+
+def training(dataset, *words):
+    return command("train", dataset, "-o", RESULTS / "timed.gsm", "--overwrite", *words)
+
+
 def train():
-    words = "--label", "liver", "--overwrite"
-    return [command("train on 23 livers", "train", DATA / "liver_ct", "-o", RESULTS / "liver.gsm", *words)]
+    with tempfile.TemporaryDirectory() as out:
+        jobs = {
+            "demo": command("demo", "-o", f"{out}/demo"),
+            "23 livers": training(DATA / "liver_ct", "--label", "liver"),
+            "45 points in 3D": training(DATA / "mouse_skulls"),
+        }
+        return in_turns(jobs, 1) + in_turns({"13 structures": training(DATA / "liver_ct", "--labels", "organs")}, 1)
+
+
+def many_scans():
+    """Training on the scans of liver_ct at 512 x 512, each under so many names that there are 200."""
+    with tempfile.TemporaryDirectory() as root:
+        for folder in "images", "labels":
+            for number, path in enumerate(paths := sorted((DATA / "liver_ct" / folder).iterdir())):
+                image = read_scan(path).image
+                steps = np.r_[1, (np.array(image.array.shape[1:]) - 1) / 511, 1]
+                fine = Image(np.empty((len(image.array), 512, 512)), image.affine * steps)
+                values = np.rint(resample(image, fine.grid)).astype(image.array.dtype)
+                first = write_image(fine.with_array(values), Path(root, folder, f"{number}.nii.gz"))
+                for copy in range(number + len(paths), 200, len(paths)):
+                    first.with_name(f"{copy}.nii.gz").symlink_to(first)
+        return in_turns({"200 livers": training(root, "--label", "liver")}, 1)
 
 
 def scale():
@@ -95,39 +130,48 @@ def scale():
             write_image(image.with_array(array), Path(out, f"{len(array)}.nii"))
             for array in (image.array, np.vstack([below, image.array]))
         ]
-        rows = [command(f"segment 512 x 512 x {path.stem}", "segment", path, "-o", out) for path in paths]
+        jobs = {f"segment 512 x 512 x {path.stem}": command("segment", path, "-o", out) for path in paths}
         gs.demo(f"{out}/demo")
         scans = [
             write_image(make_phantom(100 + seed, 3, 3.5).image, Path(out, f"scans/{seed}.nrrd")) for seed in range(200)
         ]
-        for count, jobs in (20, 1), (200, 1), (200, os.cpu_count()):
-            words = "-m", f"{out}/demo/phantom.gsm", "-o", f"{out}/{count}-{jobs}", "--jobs", jobs
-            rows.append(command(f"{count} phantoms, {jobs} job(s)", "segment", *scans[:count], *words))
-    return rows
+        for count, processes in (20, 1), (200, 1), (200, os.cpu_count()):
+            words = "-m", f"{out}/demo/phantom.gsm", "-o", f"{out}/{count}-{processes}", "--jobs", processes
+            jobs[f"{count} phantoms, {processes} job(s)"] = command("segment", *scans[:count], *words)
+        return in_turns(jobs | {"export 200": command("export", f"{out}/200-1", "-o", f"{out}/cohort")}, 1)
 
 
 def module():
-    """Needs a display, as the Slicer tests do."""
+    """Needs a display, as the Slicer tests do. Each time ends when the views have been drawn again."""
     from host.application import Host
 
     host = Host()
     from GraphSegSlicer.scene import models, nodes, volumes
 
-    scan, times = read_scan(DICOM), []
-    for _ in range(3):
-        host.tabs.segment.volume.setCurrentNode(volumes.addVolume(host.scene, scan.image, "CT"))
-        host.pump(2)
-        times.append(timed(lambda: (host.tabs.segment.buttons["Segment"].click(), host.wait()))[1])
-    result = host.tabs.segment.result
-    surface, refits = models.readSurface(result.surfaces[0]), []
-    for pin in (surface.vertices - 12 * surface.normals())[5000 :: len(surface.vertices) // 5]:
-        refits.append(
-            timed(lambda pin=pin: (result.pins.AddControlPoint(*nodes.flipped(pin)), host.logic.refit(result)))[1]
-        )
+    tab, scan = host.tabs.segment, read_scan(DICOM)
+
+    def button():
+        tab.volume.setCurrentNode(volumes.addVolume(host.scene, scan.image, "CT"))
+        host.pump(1)
+        return [timed(lambda: (tab.buttons["Segment"].click(), host.wait()))[1]]
+
+    button()
+    surface = models.readSurface(tab.result.surfaces[0])
+    places = (surface.vertices - 12 * surface.normals())[5000 :: len(surface.vertices) // 5]
+
+    def correct(kind, at):
+        getattr(tab.result, kind).AddControlPoint(*nodes.flipped(at))
         host.wait()
+
+    jobs = {
+        "the Segment button": button,
+        "a pin": for_each(partial(correct, "pins"), places[::2]),
+        "a click outside": for_each(partial(correct, "outside"), places[1::2]),
+    }
+    rows = in_turns(jobs)
     host.widget.cleanup()
-    return [row("button to nodes", float(np.median(times))), row("pin to nodes", float(np.median(refits)))]
+    return rows
 
 
 if __name__ == "__main__":
-    run_named({study.__name__: study for study in (segment, radiographs, train, scale, module)})
+    run_named({study.__name__: study for study in (segment, in_memory, train, many_scans, scale, module)})

@@ -8,13 +8,14 @@ from common import DATA, gs, run_named  # isort: skip
 import numpy as np
 from clicking import User
 from organs import ORGANS
+from support.datasets import dice
 
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.io.images import read_scan
 
 CASES = [path.name for path in sorted((DATA / "liver_ct/images").iterdir())]
-GOAL, MAX_CLICKS, MAX_CASES, LOOP_EFFORT = 0.95, 6, 6, 0.5
+GOAL, MAX_CLICKS, MAX_CASES, LOOP_EFFORT = 0.95, 6, 12, 0.5
 
 
 @cache
@@ -39,10 +40,12 @@ def trained(outlines, organ, **settings):
 
 
 def overlap(model, case, organ):
-    user = User(truth_of(case, organ), None)
     with suppress(gs.GraphSegError):
-        user.look(gs.segment(scan_of(case), model).structures[0].mask)
-        return user.dice
+        pair, grid = (
+            (gs.segment(scan_of(case), model).structures[0].mask, truth_of(case, organ)),
+            scan_of(case).image.grid,
+        )
+        return dice(*(masks.painted([each], grid) for each in pair))
     return 0.0
 
 
@@ -67,12 +70,12 @@ def few(organ, count):
 def _corrected(session, case, rng):
     """Return the mask that the user accepts, and their clicks. If those do not reach the goal, they draw it."""
     user = User(truth := truth_of(case, "spleen"), rng)
-    for clicks in range(MAX_CLICKS + 1) if session else ():
-        with suppress(gs.GraphSegError):
+    with suppress(gs.GraphSegError):
+        for clicks in range(MAX_CLICKS + 1) if session else ():
             user.look(mask := session.result(**user.clicks).structures[0].mask)
             if user.dice >= GOAL:
                 return mask, {"clicks": clicks, "drawn": 0}
-        user.click()
+            user.click()
     return truth, {"clicks": MAX_CLICKS * bool(session), "drawn": 1}
 
 

@@ -27,7 +27,7 @@ Later = Callable[[int, Callable[[], Any]], None]
 """Calls a function from the event loop after so many milliseconds."""
 Callback = Callable[["Job"], None]
 
-POLL_MS = 15
+POLL_MS = 5
 
 
 @dataclass

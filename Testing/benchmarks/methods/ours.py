@@ -6,10 +6,10 @@ from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.method.settings import Settings
 
 
-def train(cases, seconds):
+def train(cases, seconds, finest):
     return train_on(cases, Settings())
 
 
 def predict(model, image):
     result = gs.segment(Scan.of("", image), model)
-    return result.labels > 0 if result.structures else result.landmarks
+    return {each.label: each.mask for each in result.structures} or result.points

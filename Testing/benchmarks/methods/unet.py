@@ -1,6 +1,8 @@
-"""MONAI's residual U-Net, in 2D or 3D, trained on GraphSeg's augmented views until its time is up."""
+"""MONAI's residual U-Net, trained on GraphSeg's augmented views until its time is up.
 
-import os
+A volume gets a cascade of two, as in nnU-Net: a coarse one, and one at GraphSeg's finest spacing that sees its output.
+"""
+
 import time
 
 import numpy as np
@@ -14,66 +16,111 @@ from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.filters import resample, shrink
 from GraphSegLib.geometry.image import Grid, Image
 from GraphSegLib.graph.train.preparation import choose_grey
+from GraphSegLib.progress import thread_count
 
-# By dimension: millimetres for CT, pixels for radiographs.
-SPACING = {2: 2.0, 3: 3.0}
-PATCH = {2: 256, 3: 64}
+# By dimension, each stage's patch in voxels and its share of the time.
+STAGES = {2: [(256, 1.0)], 3: [(48, 0.4), (64, 0.6)]}
+COARSE_MM = 4.5
 BATCH = {2: 4, 3: 2}
 WIDTHS = {2: (16, 32, 64, 128, 256), 3: (16, 32, 64, 128)}
-LEARNING_RATE = 4e-3
+LEARNING_RATE, BENT_SHARE = 4e-3, 0.5
 
-torch.set_num_threads(os.cpu_count())
+torch.set_num_threads(thread_count())
 
 
-def _forward(network, images):
+def _forward(network, inputs):
     # Where the processor has bfloat16, that buys the network more steps in its time.
     with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
-        return network(torch.from_numpy(np.stack(images))[:, None] * 2 - 1).float()
+        return network(torch.from_numpy(np.stack(inputs)) * 2 - 1).float()
 
 
-def _patch(case, variation, rng):
-    """Return a patch of a new view: two thirds of them around the structure, the others anywhere."""
-    view, ndim = RegionView(case, {1: variation}, 1, rng), case.scan.grid.ndim
-    near = ndim == 2 or rng.random() < 2 / 3
-    low, high = (case.truths[1].filled.grid.moved(view.pose) if near else view.grid).bounds
-    centre = (low + high) / 2 + rng.uniform(-1, 1, ndim) * (high - low) * (0.1 if ndim == 2 else 0.4)
-    half = SPACING[ndim] * (PATCH[ndim] - 1) / 2
-    grid = Grid.covering(centre - half, centre + half, SPACING[ndim])
-    return view.render(grid), view.truth(1, grid)
+def _grid(low, high, spacing, multiple=16):
+    grid = Grid.covering(low, high, spacing)
+    return grid.window(tuple(slice(0, -(-length // multiple) * multiple) for length in grid.shape))
 
 
-def train(cases, seconds):
-    start, rng = time.perf_counter(), np.random.default_rng(0)
+def _chances(network, inputs, grid):
+    """Return each structure's probabilities as an image."""
+    with torch.inference_mode():
+        return [Image(each, grid.affine) for each in _forward(network, [inputs])[0].softmax(0)[1:].numpy()]
+
+
+def _inputs(render, grid, earlier):
+    return np.stack([render(grid), *(resample(each, grid) for each in earlier)])
+
+
+def _patch(case, variations, stages, rng):
+    """Return the last stage's patch of a new view, mostly around one of the structures, and its true classes."""
+    label, ndim = rng.choice(list(case.truths)), case.scan.grid.ndim
+    view = RegionView(case, variations, label, rng.random() < BENT_SHARE, rng)
+    anywhere = ndim == 3 and len(stages) == 1 and rng.random() < 1 / 3
+    low, high = view.grid.bounds if anywhere else view.bounds_of(label)
+    centre, earlier = (low + high) / 2 + rng.uniform(-1, 1, ndim) * (high - low) * (0.1 if ndim == 2 else 0.35), []
+    for (network, spacing), (voxels, _) in zip(stages, STAGES[ndim], strict=False):
+        grid = _grid(centre - spacing * (voxels - 1) / 2, centre + spacing * (voxels - 1) / 2, spacing)
+        inputs = _inputs(view.render, grid, earlier)
+        if network is not stages[-1][0]:
+            earlier = _chances(network, inputs, grid)
+    shares = np.array([view.truth(k, grid) if k in case.truths else np.zeros(grid.shape) for k in variations])
+    return inputs, np.concatenate([np.maximum(1 - shares.sum(0, keepdims=True), 0), shares], dtype=np.float32)
+
+
+def _labelled(examples, spacing):
+    calibrated = looks_calibrated(examples[0].image())
+    probes = [np.vstack([m.grid.to_world(np.argwhere(m.array)[::50]) for m in e.masks.values()]) for e in examples]
+    grey, cases = choose_grey(examples, probes, calibrated), []
+    for example in examples:
+        scan = Pyramid(grey.apply(example.image(), spacing))
+        soft = {label: shrink(mask.canonical().padded(8), spacing) for label, mask in example.masks.items()}
+        cases.append(LabelledScan(scan, {label: Truth(each, scan) for label, each in soft.items()}))
+    return grey, cases
+
+
+def train(cases, seconds, finest):
+    start, rng, ndim = time.perf_counter(), np.random.default_rng(0), len(finest)
     torch.manual_seed(0)
-    regions = [next(iter(case.masks.values())) for case in cases.examples]
-    ndim, calibrated = regions[0].ndim, looks_calibrated(cases.examples[0].image())
-    probes = [region.grid.to_world(np.argwhere(region.array)[::50]) for region in regions]
-    grey, spacing = choose_grey(cases.examples, probes, calibrated), np.full(ndim, SPACING[ndim])
-    scans = [Pyramid(grey.apply(case.image(), spacing)) for case in cases.examples]
-    truths = [
-        Truth(shrink(each.canonical().padded(8), spacing), scan) for each, scan in zip(regions, scans, strict=True)
-    ]
-    labelled = [LabelledScan(scan, {1: truth}) for scan, truth in zip(scans, truths, strict=True)]
-    variation = measure_variation(labelled, 1, grey)
+    grey, labelled = _labelled(cases.examples, finest)
+    variations = {label: measure_variation(labelled, label, grey) for label in cases.structures}
+    stages, count = [], len(variations)
+    loss, strides = DiceCELoss(include_background=False, softmax=True, batch=True), [2] * (len(WIDTHS[ndim]) - 1)
+    for spacing, (_, share) in zip([COARSE_MM, finest][3 - ndim :], STAGES[ndim], strict=True):
+        network = UNet(ndim, 1 + count * len(stages), 1 + count, WIDTHS[ndim], strides, num_res_units=2, norm="batch")
+        network.to(memory_format=torch.channels_last if ndim == 2 else torch.channels_last_3d)
+        stages.append((network, spacing))
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
+        while (done := (time.perf_counter() - start) / (share * seconds)) < 1:
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(20 * done, 1, 1.5 * (1 - done))
+            chosen = rng.integers(len(labelled), size=BATCH[ndim])
+            inputs, truths = zip(*(_patch(labelled[case], variations, stages, rng) for case in chosen), strict=True)
+            optimiser.zero_grad()
+            loss(_forward(network, inputs), torch.from_numpy(np.stack(truths))).backward()
+            optimiser.step()
+        network.eval()
+        start += share * seconds
+    pieces = {
+        label: int(np.median([masks.count_pieces(e.masks[label].array) for e in cases.examples if label in e.masks]))
+        for label in variations
+    }
+    return stages, grey, pieces
 
-    network = UNet(ndim, 1, 1, WIDTHS[ndim], [2] * (len(WIDTHS[ndim]) - 1), num_res_units=2, norm="batch")
-    network.to(memory_format=torch.channels_last if ndim == 2 else torch.channels_last_3d)
-    optimiser, loss = torch.optim.AdamW(network.parameters(), weight_decay=0.05), DiceCELoss(sigmoid=True, batch=True)
-    while (done := (time.perf_counter() - start) / seconds) < 1:
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(20 * done, 1, 1.5 * (1 - done))
-        chosen = rng.integers(len(scans), size=BATCH[ndim])
-        images, labels = zip(*(_patch(labelled[case], variation, rng) for case in chosen), strict=True)
-        optimiser.zero_grad()
-        loss(_forward(network, images), torch.from_numpy(np.stack(labels))[:, None]).backward()
-        optimiser.step()
-    return network.eval(), grey, int(np.median([masks.count_pieces(region.array) for region in regions]))
+
+def _largest(chances, count):
+    """Return the probabilities with all but the largest pieces cleared."""
+    inside = chances.array > 0.5
+    return chances.with_array(np.where(inside & ~masks.largest_pieces(inside, count), 0, chances.array))
 
 
-@torch.inference_mode()
 def predict(model, image):
-    network, grey, pieces = model
-    grid = image.grid.respaced(SPACING[image.ndim])
-    grid = grid.window(tuple(slice(0, -(-length // 16) * 16) for length in grid.shape))
-    logits = _forward(network, [resample(grey.apply(image, grid.spacing), grid)])[0, 0].numpy()
-    logits[(logits > 0) & ~masks.largest_pieces(logits > 0, pieces)] = -4
-    return resample(Image(logits, grid.affine), image.grid) > 0
+    stages, grey, pieces = model
+    scan, (low, high), found = Pyramid(grey.apply(image, stages[-1][1])), image.grid.bounds, []
+    for network, spacing in stages:
+        grid = _grid(low, high, spacing)
+        found = list(map(_largest, _chances(network, _inputs(scan.render, grid, found), grid), pieces.values()))
+        if (inside := sum(each.array for each in found) > 0.5).any():
+            low, high = grid.window(masks.bounding_box(inside, 4)).bounds
+    masked = {}
+    for label, chances in zip(pieces, found, strict=True):
+        if (inside := chances.array > 0.5).any():
+            grid = image.grid.window(image.grid.box_around(chances.grid.window(masks.bounding_box(inside, 2)).bounds))
+            masked[label] = Image(resample(chances, grid) > 0.5, grid.affine)
+    return masked
