@@ -24,9 +24,9 @@ class LeakGuard:
     near_level: float = 0.02
     body_level: float = 0.1
     min_share: float = 0.004
-    neck: float = 0.75
+    neck: float = 0.4
     """A neck is narrow if its area is under this many times the piece's volume to the power 2/3."""
-    unlike_neck: float = 1.0
+    unlike_neck: float = 1.35
     unlike_grey: float = 0.125
     """For a piece whose grey value differs from the region's by `unlike_grey`, that limit is `unlike_neck` higher."""
 
