@@ -4,8 +4,8 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 Progress = Callable[[float, str], None]
@@ -50,6 +50,12 @@ def in_parallel(progress: Progress, count: int) -> list[Progress]:
             progress(sum(done) / count, message)
 
     return [partial(report, index) for index in range(count)]
+
+
+class unlocked_property(cached_property[Outcome]):
+    """A cached property that threads can compute on several objects at once; Python 3.11 has one lock for all."""
+
+    lock = property(lambda self: nullcontext(), lambda self, lock: None)
 
 
 def thread_count() -> int:

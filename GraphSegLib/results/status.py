@@ -12,6 +12,7 @@ from ..geometry.filters import resample
 from ..geometry.image import Array, Grid, Image
 from ..geometry.scan import Scan
 from ..method.interface import Doubt, FittedLandmarks, MethodModel, Solution
+from ..progress import threaded
 from .structure import Structure
 
 # In mm. A CT's usual field of view is 500 mm, and no person is longer than this.
@@ -89,10 +90,11 @@ def review_notes(scan: Scan, model: MethodModel, solution: Solution, structures:
     found = {each.label for each in structures}
     notes = [f"No {region.name} was found." for region in model.regions if region.label not in found]
     comparable = model.has_physical_scale and model.ndim == scan.image.ndim
-    for fitted, structure in zip(solution.regions, structures, strict=True):
+    are_cut = threaded(lambda structure: structure.partial, structures)
+    for fitted, structure, is_cut in zip(solution.regions, structures, are_cut, strict=True):
         (least, _, greatest), margin = fitted.region.sizes, fitted.region.size_margin
-        too_small = structure.size < least / margin and not structure.partial
-        if structure.partial and not fitted.region.usually_partial:
+        too_small = structure.size < least / margin and not is_cut
+        if is_cut and not fitted.region.usually_partial:
             notes.append(partial_note(structure))
         if comparable and (too_small or structure.size > greatest * margin):
             notes.append(
