@@ -1,7 +1,8 @@
 """Volumes as a viewer holds them, and results as it shows them. Positions are 3D LPS."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from operator import call
 from pathlib import Path
 from typing import Any, cast
 
@@ -134,7 +135,7 @@ class TemplateFindings:
     posteriors: list[float]
 
 
-def _outline(structure: Structure, mask: Image | None, costs: Array | None) -> Outline:
+def _outline(structure: Structure, mask: Image | None) -> Outline:
     surface = structure.surface if structure.field.ndim == 3 else None
     return Outline(
         structure.name,
@@ -142,7 +143,7 @@ def _outline(structure: Structure, mask: Image | None, costs: Array | None) -> O
         structure.color,
         mask,
         surface,
-        costs,
+        None,
         structure.measurements(),
         structure.terminology,
     )
@@ -160,12 +161,15 @@ def _doubt_levels(fitted: FittedRegion, vertices: Array) -> Array:
 
 
 def findings_of(result: Result, levels: Levels = CURVE_LEVELS) -> Findings:
-    scan, outlines = result.scan, []
-    for structure, fitted in zip(result.structures, result.solution.regions, strict=True):
-        outlines.append(
-            _outline(structure, scan.in_space(structure.mask), _doubt_levels(fitted, structure.surface.vertices))
-        )
-    curves, counts = dict(result.curves(levels).curves), result.model.card.about.get("counts", "")
+    scan, counts = result.scan, result.model.card.about.get("counts", "")
+    vertices = list(threaded(lambda each: each.surface.vertices, result.structures))
+    jobs: list[Callable[[], Any]] = [
+        lambda: dict(result.curves(levels).curves),
+        lambda: [_outline(each, scan.in_space(each.mask)) for each in result.structures],
+        lambda: list(map(_doubt_levels, result.solution.regions, vertices)),
+    ]
+    curves, plain, costs = threaded(call, jobs)
+    outlines = [replace(each, costs=own) for each, own in zip(plain, costs, strict=True)]
     upright = {each.label: each.upright for each in result.structures if each.upright is not None}
     lacking = [name for name in result.model.structures.values() if name not in [each.name for each in outlines]]
     return Findings(
@@ -195,7 +199,7 @@ def measured_findings(scan: Scan, segments: Sequence[Segment], levels: Levels) -
     """Return the surfaces, curves and measurements of segments that were edited by hand."""
     structures = structures_of(scan, segments)
     curves = {name: curve for each in structures for name, curve in each.outlines(levels).items()}
-    return Findings(scan.in_space(scan.image).grid, [_outline(each, None, None) for each in structures], curves)
+    return Findings(scan.in_space(scan.image).grid, [_outline(each, None) for each in structures], curves)
 
 
 def template_findings(scan: Scan, model: Model, at: Array | None) -> TemplateFindings:
