@@ -123,7 +123,7 @@ def crossval(
         *(f"{value}={name}" for value, name in cases.structures.items()),
         *(each for each in choices(label) if "=" in each),
     ]
-    evaluation = score_outputs(outputs, cases.annotations, wanted, span(progress, 0.95, 1))
+    evaluation = score_outputs(outputs, cases.annotations, wanted, span(progress, 0.95, 1), len(dataset) > 1)
     evaluation.failures = [each["notes"][0] for each in reports if each["status"] == "failed"]
     evaluation.save(out)
     return evaluation

@@ -150,8 +150,12 @@ def score_outputs(
     annotations: Sequence[Annotation],
     label: Sequence[str | int] | str | int = (),
     progress: Progress = silent,
+    partly_labelled: bool = False,
 ) -> Evaluation:
-    """Score every annotated case; `label` chooses the structures as `--label` does."""
+    """Score every annotated case; `label` chooses the structures as `--label` does.
+
+    If the cases are `partly_labelled`, finding a structure that one lacks is no error.
+    """
     read = list(threaded(outputs.read, annotations, span(progress, 0, 0.3), "reading"))
     if not any(read) and not any(each.files.name in outputs.reports for each in annotations):
         raise GraphSegError(
@@ -162,7 +166,10 @@ def score_outputs(
     def score(number: int) -> tuple[list[dict[str, Any]], dict[str, float]]:
         case, output = annotations[number], read[number]
         rows, errors = _mark_scores(case.drawing, output.drawing if output else Drawing())
-        return _region_rows(case, truths[number], found[number], evaluation.names) + rows, errors
+        scored = {
+            value: mask for value, mask in found[number].items() if value in truths[number] or not partly_labelled
+        }
+        return _region_rows(case, truths[number], scored, evaluation.names) + rows, errors
 
     scored = threaded(score, range(len(read)), span(progress, 0.3, 1), "scoring")
     for case, (rows, errors) in zip(annotations, scored, strict=True):

@@ -117,6 +117,18 @@ class ClickSettings:
 
 
 @dataclass(frozen=True)
+class RegrowthSettings:
+    """Extending a border that crosses uniform tissue, by up to `steps` points inside, each `radii` doubt radii out."""
+
+    steps: int = 4
+    radii: float = 0.5
+    flatness: float = 0.8
+    min_flat_share: float = 0.2
+    min_border_share: float = 0.008
+    """An extension stays if the border that is flatter than `flatness` shrinks by these shares of itself and of all."""
+
+
+@dataclass(frozen=True)
 class PairSettings:
     """Two scans of one patient (thesis 7.4.3). Lengths are shares of the shape's radius."""
 
@@ -133,6 +145,7 @@ class FitSettings:
     region: RegionSettings = field(default_factory=RegionSettings)
     pins: PinSettings = field(default_factory=PinSettings)
     clicks: ClickSettings = field(default_factory=ClickSettings)
+    regrowth: RegrowthSettings = field(default_factory=RegrowthSettings)
     doubts: DoubtSettings = field(default_factory=DoubtSettings)
     small_doubts: DoubtSettings = field(
         default_factory=partial(DoubtSettings, noted_risk=0.65, serious_risk=0.9, max_places=2)
@@ -143,4 +156,4 @@ class FitSettings:
     def for_small_regions(self) -> "FitSettings":
         """Networks are unsure of a small region's border even where it is right, so more must speak against it."""
         region = replace(self.region, review_misfit=self.region.small_review_misfit)
-        return replace(self, region=region, doubts=self.small_doubts)
+        return replace(self, region=region, doubts=self.small_doubts, regrowth=replace(self.regrowth, steps=0))

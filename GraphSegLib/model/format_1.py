@@ -142,6 +142,7 @@ GRAPH: dict[str, Any] = {
         "touch_voxels": 1.5,
         "initial_logit": 4.0,
     },
+    "regrowth": {"steps": 0, "radii": 0.5, "flatness": 0.8, "min_flat_share": 0.2, "min_border_share": 0.008},
     "pairs": {"smoothness": 0.3, "default_change": 0.01, "max_discount": 0.01},
 }
 LOCI: dict[str, Any] = {

@@ -20,6 +20,7 @@ from .border import Border, measure_misfit, with_topology
 from .clicks import add_click, is_obeyed
 from .landmarks import FitInput, LandmarkFit, find_pose
 from .pins import add_pin, through
+from .regrowth import regrown
 
 # A locator that is sure of no voxel has still found something.
 MIN_CONFIDENCE = 0.01
@@ -38,7 +39,7 @@ class RegionFit(LandmarkFit):
         self.model, self._leniency = model, given.settings.region.minor_leniency if minor else 1.0
         self._borders: list[Border] = []
         self._pins: list[Pin] = []
-        self._first_doubts: list[Doubt] | None = None
+        self._first_doubts: list[Doubt] = []
 
     def narrow_band(self, found: LevelFit, evidence: RegionEvidence) -> Border:
         """Decide each voxel near the fitted landmarks; raise NotFoundError if the outcome is implausible."""
@@ -55,13 +56,24 @@ class RegionFit(LandmarkFit):
 
     def border(self) -> Border:
         """Return the border without pins, fitting it on first use."""
-        self._borders = self._borders or [self.narrow_band(self.found, self.evidence)]
+        if not self._borders:
+            border = self.narrow_band(self.found, self.evidence)
+            self._start_from(*regrown(self.evidence, self.model, border, self._doubts_of(border), self.settings))
         return self._borders[0]
+
+    def _doubts_of(self, border: Border) -> list[Doubt]:
+        return border_doubts(self.evidence.scan, border.field, self.evidence.cues(), self.settings.doubts)
+
+    def _start_from(self, border: Border, doubts: list[Doubt]) -> None:
+        # A region that is doubtful as a whole is most likely wrong at its worst place.
+        if doubts and self._is_unusual(border):
+            doubts = [replace(doubts[0], serious=True), *doubts[1:]]
+        self._borders, self._pins, self._first_doubts = [border], [], doubts
 
     def adopt(self, found: LevelFit, evidence: RegionEvidence, border: Border) -> None:
         """Go on from a fit that was made together with another scan."""
-        self.found, self.evidence, self._borders, self._pins = found, evidence, [border], []
-        self._first_doubts = None
+        self.found, self.evidence = found, evidence
+        self._start_from(border, self._doubts_of(border))
 
     def _apply(self, pin: Pin, turn: int) -> None:
         """Make `pin` the one that follows the first `turn` pins, unless it is that already."""
@@ -103,13 +115,6 @@ class RegionFit(LandmarkFit):
 
     def _doubts(self, border: Border, pins: Sequence[Pin]) -> list[Doubt]:
         """Return the doubts of the unpinned border, in the scan, less those that the pins have dealt with."""
-        if self._first_doubts is None:
-            self._first_doubts = border_doubts(
-                self.evidence.scan, self.border().field, self.evidence.cues(), self.settings.doubts
-            )
-            # A region that is doubtful as a whole is most likely wrong at its worst place.
-            if self._first_doubts and self._is_unusual(self.border()):
-                self._first_doubts[0] = replace(self._first_doubts[0], serious=True)
         back, places = np.linalg.inv(self.to_model), self.in_model(pins)
 
         def dealt_with(doubt: Doubt) -> bool:

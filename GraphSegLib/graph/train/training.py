@@ -18,7 +18,7 @@ from ...method.settings import MIN_CASES, Settings
 from ...progress import Progress, share, silent, span, threaded
 from ..hierarchy import windowed, with_centres
 from ..model import GraphModel, Group, RegionModel
-from ..settings import FitSettings, RegionSettings
+from ..settings import FitSettings, RegionSettings, RegrowthSettings
 from .between import Between, check_joinable, edges_between
 from .graphs import NamedEdges
 from .points import named_shapes, train_points
@@ -139,4 +139,7 @@ def train_graph_model(
         regions.append(replace(models[label], region=region, anchors=anchors, window=windows.get(label)))
     # A locator that has seen few cases is unsure of most others, so its doubt marks a case, but hardly refuses it.
     judging = RegionSettings(implausible=RegionSettings.implausible * (1 - scarcity(len(examples))) ** 4)
-    return GraphModel(named, tuple(regions), tuple(groups), frame, margin_level, FitSettings(region=judging))
+    # Only in CT does an even grey value mean one tissue, and only networks that know enough cases can trim it.
+    regrows = groups and settings.calibrated and examples[0].grid.ndim == 3 and not scarcity(len(examples))
+    fitting = FitSettings(region=judging, regrowth=RegrowthSettings() if regrows else RegrowthSettings(steps=0))
+    return GraphModel(named, tuple(regions), tuple(groups), frame, margin_level, fitting)

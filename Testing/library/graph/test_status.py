@@ -12,12 +12,14 @@ from support.datasets import dice, quickly, write_image
 
 import GraphSegLib as gs
 from GraphSegLib.appearance.intensity import Pyramid
+from GraphSegLib.appearance.learned_region import LearnedRegionEvidence
 from GraphSegLib.appearance.locator import Locator
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.filters import random_field
 from GraphSegLib.geometry.image import Image
 from GraphSegLib.geometry.margins import content_box
 from GraphSegLib.geometry.sitk_images import to_sitk
+from GraphSegLib.graph.settings import RegrowthSettings
 
 
 @pytest.fixture(scope="module", params=["learned", "profiles"])
@@ -70,6 +72,25 @@ def test_a_border_through_uniform_tissue_is_marked_with_its_place(volume_model, 
     assert behind > 0
     preview = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "scan/preview.png"))[10:-10, 10:-10]
     assert (preview == (255, 140, 0)).all(-1).sum() > 100
+
+
+def test_an_end_that_the_networks_lose_is_regrown_and_stays_marked(volume_model, monkeypatch):
+    phantom, narrow_band = make_phantom(50, 3, 3.5), LearnedRegionEvidence.narrow_band
+    cut = phantom.points["flank"] - [22, 0, 0]
+    lost = (phantom.labels.array == 1) & (phantom.image.grid.offsets(cut)[0] > 4)
+
+    def cut_short(evidence, mesh):
+        field = narrow_band(evidence, mesh)
+        return field.with_array(np.minimum(field.array, np.maximum(-field.grid.offsets(cut)[0], -8)))
+
+    monkeypatch.setattr(LearnedRegionEvidence, "narrow_band", cut_short)
+    settings = replace(volume_model.method.settings, regrowth=RegrowthSettings(steps=0))
+    without = replace(volume_model, method=replace(volume_model.method, settings=settings))
+    assert not gs.segment(to_sitk(phantom.image), without).labels[lost].any()
+    result = gs.segment(to_sitk(phantom.image), volume_model)
+    assert result.labels[lost].mean() > 0.8
+    assert dice(result.labels > 0, phantom.labels.array == 1) > 0.95
+    assert "it was extended through tissue that looks the same" in result.notes[-1]
 
 
 @pytest.mark.parametrize("seed", range(5))
