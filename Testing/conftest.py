@@ -18,7 +18,7 @@ def volumes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def volume_model(volumes):
-    return gs.train(volumes, label="organ", effort=0.15)
+    return gs.train(volumes, label="organ", effort=0.25)
 
 
 @pytest.fixture(scope="session")

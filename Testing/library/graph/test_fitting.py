@@ -16,7 +16,7 @@ from GraphSegLib.evaluation.metrics import curve_distance
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry import curves
 from GraphSegLib.geometry.drawing import Curve, Drawing
-from GraphSegLib.geometry.filters import random_field, resample
+from GraphSegLib.geometry.filters import random_field, resample, smooth
 from GraphSegLib.geometry.graph import chain
 from GraphSegLib.geometry.image import Grid, Image, affine_from
 from GraphSegLib.geometry.isosurface import isosurface, rasterise
@@ -273,12 +273,12 @@ def test_identical_collinear_shapes_train(tmp_path, appearance):
 def test_unusual_patients_and_long_scans_are_segmented(volume_model, kind):
     values, truth = UNSEEN.image.array.astype(float), UNSEEN.labels.array == 1
     places = UNSEEN.image.grid.to_world(np.moveaxis(np.indices(truth.shape), 0, -1))
-    values -= 45 * truth * (kind == "fatty") + 60 * truth * (np.linalg.norm(places - [-28, 0, 0], axis=-1) < 20) * (
-        kind == "tumour"
-    )
+    # Fat changes the grey value with an edge as soft as the phantom's own; a sharp one would leave a bright rim.
+    values -= 45 * smooth(truth.astype(float), 0.6) * (kind == "fatty")
+    values -= 60 * truth * (np.linalg.norm(places - [-28, 0, 0], axis=-1) < 20) * (kind == "tumour")
     if kind == "long":
         values, truth = (np.concatenate([*[each[:3]] * 100, each]) for each in (values, truth))
-    assert dice(gs.segment(to_sitk(UNSEEN.image.with_array(values)), volume_model).labels == 1, truth) > 0.94
+    assert dice(gs.segment(to_sitk(UNSEEN.image.with_array(values)), volume_model).labels == 1, truth) > 0.95
 
 
 def test_a_false_spacing_is_marked_in_every_output_and_an_absurd_one_refused(volume_model, tmp_path):

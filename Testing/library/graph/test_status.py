@@ -47,6 +47,10 @@ def test_a_hidden_point_is_the_first_doubt_until_it_is_pinned(points_model):
     assert not any("spine" in each.reason for _, each in session.result({"spine": phantom.points["spine"]}).doubts)
 
 
+def without_regrowth(method):
+    return replace(method, settings=replace(method.settings, regrowth=RegrowthSettings(steps=0)))
+
+
 def test_a_border_through_uniform_tissue_is_marked_with_its_place(volume_model, tmp_path, monkeypatch):
     phantom = make_phantom(50, 3, 3.5)
     assert not [each for _, each in gs.segment(to_sitk(phantom.image), volume_model).doubts if each.serious]
@@ -62,7 +66,7 @@ def test_a_border_through_uniform_tissue_is_marked_with_its_place(volume_model, 
     monkeypatch.setattr(Locator, "fields", lambda *_: fields)
     (graph,) = volume_model.method.region_models
     appearance = replace(graph.appearance, settings=replace(graph.appearance.settings, repeated=False))
-    method = replace(volume_model.method, region_models=(replace(graph, appearance=appearance),))
+    method = replace(without_regrowth(volume_model.method), region_models=(replace(graph, appearance=appearance),))
     result = gs.segment(to_sitk(phantom.image.with_array(grown)), replace(volume_model, method=method))
     report = json.loads((result.save(tmp_path) / "report.json").read_text())
     assert report["status"] == "review"
@@ -76,16 +80,15 @@ def test_a_border_through_uniform_tissue_is_marked_with_its_place(volume_model, 
 
 def test_an_end_that_the_networks_lose_is_regrown_and_stays_marked(volume_model, monkeypatch):
     phantom, narrow_band = make_phantom(50, 3, 3.5), LearnedRegionEvidence.narrow_band
-    cut = phantom.points["flank"] - [22, 0, 0]
-    lost = (phantom.labels.array == 1) & (phantom.image.grid.offsets(cut)[0] > 4)
+    cut = phantom.points["flank"] + [22, 0, 0]
+    lost = (phantom.labels.array == 1) & (phantom.image.grid.offsets(cut)[0] < -4)
 
     def cut_short(evidence, mesh):
         field = narrow_band(evidence, mesh)
-        return field.with_array(np.minimum(field.array, np.maximum(-field.grid.offsets(cut)[0], -8)))
+        return field.with_array(np.minimum(field.array, np.maximum(field.grid.offsets(cut)[0], -8)))
 
     monkeypatch.setattr(LearnedRegionEvidence, "narrow_band", cut_short)
-    settings = replace(volume_model.method.settings, regrowth=RegrowthSettings(steps=0))
-    without = replace(volume_model, method=replace(volume_model.method, settings=settings))
+    without = replace(volume_model, method=without_regrowth(volume_model.method))
     assert not gs.segment(to_sitk(phantom.image), without).labels[lost].any()
     result = gs.segment(to_sitk(phantom.image), volume_model)
     assert result.labels[lost].mean() > 0.8
