@@ -8,11 +8,13 @@ import pytest
 from support.datasets import write_image
 
 import GraphSegLib as gs
+from GraphSegLib.dataset.label_scheme import LabelScheme
 from GraphSegLib.dataset.training_set import open_dataset
 from GraphSegLib.errors import GraphSegError
 from GraphSegLib.evaluation.folds import split_folds
+from GraphSegLib.evaluation.outputs import Outputs
 from GraphSegLib.evaluation.phantoms import make_phantom
-from GraphSegLib.evaluation.scoring import match_structures
+from GraphSegLib.evaluation.scoring import match_structures, score_outputs
 from GraphSegLib.geometry.drawing import Drawing
 from GraphSegLib.geometry.image import affine_from
 from GraphSegLib.io.images import read_scan
@@ -44,6 +46,19 @@ def test_a_raters_mask_gets_the_header_check(dataset, tmp_path):
     write_image(labels.moved(affine_from(np.eye(2), 6)), tmp_path / "rater/case0.nrrd")
     with pytest.raises(GraphSegError, match=r"rater.case0.nrrd .* one header is wrong"):
         gs.evaluate(tmp_path / "rater", dataset)
+
+
+def test_a_structure_that_a_partly_labelled_case_lacks_is_no_error(dataset, tmp_path):
+    rater = shutil.copytree(dataset / "labels", tmp_path / "rater")
+    labels = read_scan(path := dataset / "labels/case0.nrrd").image
+    write_image(labels.with_array(np.uint8(labels.array == 1)), path)
+
+    def overall_dice(partly_labelled):
+        outputs, annotations = Outputs(rater, LabelScheme()), open_dataset(dataset).annotations
+        rows = score_outputs(outputs, annotations, partly_labelled=partly_labelled).rows
+        return min(row["dice"] for row in rows if "dice" in row)
+
+    assert overall_dice(False) < overall_dice(True) == 1
 
 
 def test_missing_points_and_cases_are_counted(dataset, tmp_path):

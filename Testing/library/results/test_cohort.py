@@ -110,3 +110,5 @@ def test_one_case_in_memory_trains_a_model():
     assert np.linalg.norm(result.points["spine"][:2] - unseen.points["spine"]) < 5
     with pytest.raises(gs.GraphSegError, match=r"^labels/case-002.nrrd is empty"):
         gs.train([(array, labels, affine), (to_sitk(phantom.image), np.zeros_like(labels.T))])
+    with pytest.raises(gs.GraphSegError, match="cannot name"):
+        gs.train([gs.Case(array, labels, affine, name="../x")])
