@@ -44,6 +44,8 @@ VIEWS = {2: 300, 3: 200}
 GRAPH_SHARE = {2: 0.6, 3: 0.15}
 # In a radiograph structures lie over each other, so a border that is followed far tends to leak.
 BORDER = {2: BorderSettings(front_runs=0, coarse_prior_weight=0.15), 3: BorderSettings()}
+# A second pass that has seen few patients follows a border into neighbours, so the first pass counts this much more.
+SCARCE_PRIOR_WEIGHT = {2: 0.0, 3: 0.2}
 # The step and the reach of a region's graph search, in the second pass's voxels.
 SEARCH = {2: (0.6, 4.8), 3: (0.8, 0.8)}
 # A region's passes train as long as the largest one's, times this power of its relative size, but at least this share.
@@ -236,8 +238,9 @@ def _train_border(
     """Train a region's own two passes. A `minor` region has been roughly outlined by auto-context already."""
     (cells, pieces), ndim = (region.matched.cells, region.matched.pieces), len(layouts[0].spacing)
     outliner, finisher = train_cascade(lessons, layouts, pieces, HIDDEN[minor], effort, rng, progress)
-    # It has little left to follow, and following leaks.
-    settings = replace(BORDER[ndim], repeated=not minor)
+    prior = BORDER[ndim].coarse_prior_weight + SCARCE_PRIOR_WEIGHT[ndim] * scarcity(len(region.examples))
+    # A minor region has little left to follow, and following leaks.
+    settings = replace(BORDER[ndim], repeated=not minor, coarse_prior_weight=prior)
     mean = Mesh(align(region.posed, "similarity")[0].mean(0), cells)
     if ndim == 3 and mean.volume() / mean.area() < THIN_VOXELS * layouts[0].spacing.min():
         return LearnedRegion(outliner, finisher, cells, pieces, 0.0, replace(settings, veto_weight=0.0))
