@@ -85,6 +85,8 @@ def test_from_one_outline_to_a_table_of_the_cohort(host, tmp_path):
 
     phantom, before = PHANTOMS[panel.case.name], painted(panel.case)
     assert dice(before, phantom.labels.array == 1) > 0.75
+    levels = phantom.image.grid.to_world(np.argwhere(before))[:, 2]
+    assert host.red.node.GetSliceOffset() == pytest.approx((levels.min() + levels.max()) / 2, abs=0.1)
     at = phantom.points["flank"] + [14, 0, 0]
     host.red.node.SetSliceOffset(at[2])
     host.click(panel.buttons["This is outside"])

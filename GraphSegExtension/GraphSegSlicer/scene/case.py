@@ -40,7 +40,8 @@ class CaseNodes:
         self.segmentation.GetDisplayNode().SetOpacity2DFill(0.25)
         self.setSegments(found)
         views.showVolume(self.volume)
-        views.lookAt(record.scene, self.grid.corners)
+        outlined = [scan.in_space(each.mask).grid.corners for each in found if each.mask.array.any()]
+        views.lookAt(record.scene, np.vstack(outlined or [self.grid.corners]))
 
     def setSegments(self, found: Sequence[Segment]) -> None:
         """Show just these segments, which are in the scan's working coordinates."""
