@@ -4,15 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
-from functools import cached_property, partial
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
-Progress = Callable[[float, str], None]
+type Progress = Callable[[float, str], None]
 """Called with the fraction done and what is happening. Raise from it to cancel."""
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 # Each thread holds a scan's features, so their number bounds the memory.
 MAX_THREADS = 8
@@ -52,12 +49,6 @@ def in_parallel(progress: Progress, count: int) -> list[Progress]:
     return [partial(report, index) for index in range(count)]
 
 
-class unlocked_property(cached_property[Outcome]):
-    """A cached property that threads can compute on several objects at once; Python 3.11 has one lock for all."""
-
-    lock = property(lambda self: nullcontext(), lambda self, lock: None)
-
-
 def thread_count() -> int:
     """Return how many threads share a loop: one for each core that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -78,7 +69,7 @@ def thread_map(count: int) -> Iterator[Callable[..., Iterator[Any]]]:
         pool.shutdown(cancel_futures=True)
 
 
-def threaded(
+def threaded[Item, Outcome](
     work: Callable[[Item], Outcome], items: Sequence[Item], progress: Progress = silent, message: str = ""
 ) -> Iterator[Outcome]:
     """Yield `work(item)` in order, while threads work on the next items."""

@@ -44,7 +44,6 @@ from .worker.requests import (
     LinesRequest,
     MeanShapeRequest,
     PairRequest,
-    Reply,
     ReportRequest,
     Request,
     SegmentRequest,
@@ -121,7 +120,7 @@ class Logic:
         return next((earlier for earlier, later in pairwise(own) if later.node is nodes.node), None)
 
     @staticmethod
-    def _ifUnmoved(volumes: Sequence[Node], finish: Callable[[Reply], Any]) -> Callable[[Reply], Any]:
+    def _ifUnmoved[Reply](volumes: Sequence[Node], finish: Callable[[Reply], Any]) -> Callable[[Reply], Any]:
         """Guard `finish` against volumes that were removed, changed or moved while the worker ran."""
 
         def keys() -> list[object]:
@@ -409,7 +408,9 @@ class Logic:
         exporting.checkAbsent([Path(out, "cohort.csv")], overwrite)
         return self._onDataset(CohortRequest(Path(source).absolute(), Path(out).absolute(), overwrite), list, callback)
 
-    def _onDataset(self, request: Request[Reply], finish: Callable[[Reply], Any], callback: Callback | None) -> Any:
+    def _onDataset[Reply](
+        self, request: Request[Reply], finish: Callable[[Reply], Any], callback: Callback | None
+    ) -> Any:
         if self.annotator is not None:
             self.annotator.save()
         return self.trainer.run(lambda: request, finish, callback)

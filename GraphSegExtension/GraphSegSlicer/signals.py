@@ -2,14 +2,12 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec
+from typing import Any
 
 from GraphSegLib import GraphSegError
 
-Arguments = ParamSpec("Arguments")
 
-
-class Signal(Generic[Arguments]):
+class Signal[**Arguments]:
     def __init__(self) -> None:
         self._slots: list[Callable[Arguments, Any]] = []
 

@@ -20,7 +20,7 @@ from ..results.summary import check_own_summary, write_summary
 from .batch import case_names
 from .segmentation import Session
 
-Series = Sequence[int | None]
+type Series = Sequence[int | None]
 """For each of the two inputs, which volume of a DICOM folder, if it holds several."""
 
 

@@ -24,7 +24,7 @@ from ..model.model import Model, as_model
 from ..progress import Progress, silent, span
 from ..results.result import Result
 
-PinsLike = PathLike | Mapping[str, ArrayLike] | Iterable[Pin | ArrayLike | tuple[str, ArrayLike]]
+type PinsLike = PathLike | Mapping[str, ArrayLike] | Iterable[Pin | ArrayLike | tuple[str, ArrayLike]]
 
 
 def _check_hounsfield(scan: Scan, model: Model) -> None:

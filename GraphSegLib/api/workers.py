@@ -15,7 +15,7 @@ from ..errors import GraphSegError, UsageError
 from ..io.files import PathLike
 from ..progress import Progress, share, use_one_blas_thread
 
-Calls = Sequence[tuple[str, Callable[..., Any]]]
+type Calls = Sequence[tuple[str, Callable[..., Any]]]
 """Named functions that can be pickled, and that may be given a progress callback."""
 
 DIED = "its worker died, perhaps for lack of memory."

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..geometry.filters import resample, sample, smooth
 from ..geometry.image import Array, Grid, Image
 from ..geometry.isosurface import isosurface, mesh_logits
 from ..geometry.mesh import Mesh
-from ..progress import threaded, unlocked_property
+from ..progress import threaded
 from ..shape.edges import ShapeModel
 from .cascade import Estimate, Pass, without_strays
 from .evidence import Cue, NotFoundError
@@ -121,7 +121,7 @@ class LearnedRegionEvidence:
         self._model, self.scan, self.location, self._outline = model, scan, location, outline
         self.confidence, self.plausibility = location.confidence, location.plausibility
 
-    @unlocked_property
+    @cached_property
     def estimate(self) -> Estimate:
         """The second pass's outline, made on first use: a pose that the locator alone rules out costs no more."""
         return self._outline()

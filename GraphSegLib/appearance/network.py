@@ -10,7 +10,7 @@ from scipy.special import expit
 from ..geometry.image import Array
 from ..progress import Progress, silent, thread_map
 
-LossGradient = Callable[[Array, Array], Array]
+type LossGradient = Callable[[Array, Array], Array]
 """Maps a batch's outputs and targets to the loss's derivative by the outputs."""
 
 BATCH = 512

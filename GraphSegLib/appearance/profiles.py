@@ -226,7 +226,7 @@ class ProfileEvidence:
         bins = np.clip(smooth(self.scan.render(grid), settings.grey_sigma) * count, 0, count - 1).astype(np.intp)
         nearness, limit = smooth(odds, settings.band_sigma), settings.band_level * settings.max_logit
         inner, outer = (
-            smooth(np.bincount(bins[side], minlength=count) / max(side.sum(), 1), 1) + 1e-3
+            smooth(np.bincount(bins[side], minlength=count) / max(int(side.sum()), 1), 1) + 1e-3
             for side in ((odds > 0) & (nearness < limit), (odds < 0) & (nearness > -limit))
         )
         ratios = np.clip(np.log(inner / outer), -settings.max_log_ratio, settings.max_log_ratio)[bins]

@@ -24,7 +24,7 @@ ENOUGH_CASES, GUESSED_TISSUE, GUESSED_BRIGHT = 6, 0.1, 0.4
 # By dimension: a view is deformed by up to this share of the structure's diameter, over this share of it.
 BENDS = {2: (0.07, 0.55), 3: (0.11, 0.7)}
 
-Box = tuple[slice, ...]
+type Box = tuple[slice, ...]
 
 
 class Truth:

@@ -14,7 +14,7 @@ from .network import Network
 CHUNK = 1024
 FAR_SIDES, FAR_VOXELS = 500, (2, 8)
 
-Recipe = tuple[tuple[str, float, Mapping[float, int]], ...]
+type Recipe = tuple[tuple[str, float, Mapping[float, int]], ...]
 
 
 @dataclass(frozen=True)

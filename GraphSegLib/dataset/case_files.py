@@ -25,7 +25,7 @@ DOCUMENT_SUFFIXES = (
 )
 MESH_SUFFIXES = (".stl", ".obj", ".ply", ".vtk", ".vtp", ".vtm")
 
-LabelFiles = Mapping[str, Path]
+type LabelFiles = Mapping[str, Path]
 """A mask file for each structure, by its name; or, under an empty name, one label map of them all."""
 
 

@@ -29,7 +29,7 @@ MAX_IGNORED_SHARE = 0.02
 # In two datasets, one structure's median sizes differ by less than this factor.
 MAX_SIZE_RATIO = 3
 
-Datasets = PathLike | Sequence[PathLike]
+type Datasets = PathLike | Sequence[PathLike]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..io.files import PathLike, locked
 from ..io.graph_file import read_graph, write_graph
 from .case_store import CaseStore
 
-Edge = tuple[str, str]
+type Edge = tuple[str, str]
 
 
 @dataclass(frozen=True)

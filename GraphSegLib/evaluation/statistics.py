@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 
 HIGHER_IS_BETTER = ("dice", "jaccard", "sliver")
 

@@ -54,7 +54,7 @@ __all__ = [
 ]
 
 
-Levels = int | Sequence[float]
+type Levels = int | Sequence[float]
 """A number of axial curves, or their heights."""
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import GraphSegError
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 MAX_WORKING_VOXELS = 5e7
 """Of any grid that GraphSeg makes for itself; a whole-body scan needs a thirtieth of it."""

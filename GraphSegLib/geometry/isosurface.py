@@ -40,7 +40,7 @@ def isosurface(field: Image, level: float = 0.0, closed: bool = True) -> Mesh:
 
     ndim, values = field.ndim, field.array.astype(np.float32) - np.float32(level)
     # A value at the level itself would put several vertices on one voxel.
-    least = np.float32(1e-3 * max(np.abs(values).max(), 1e-6))
+    least = np.float32(1e-3 * np.abs(values).max(initial=1e-6))
     values = np.where(values > 0, np.maximum(values, least), np.minimum(values, -least))
     affine = field.affine
     if closed:

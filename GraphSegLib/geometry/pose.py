@@ -6,7 +6,7 @@ import numpy as np
 
 from .image import Array, affine_from, transform
 
-TransformType = Literal["translation", "rigid", "similarity", "affine"]
+type TransformType = Literal["translation", "rigid", "similarity", "affine"]
 
 
 def nearest_rotation(matrix: Array) -> Array:

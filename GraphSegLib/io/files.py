@@ -15,7 +15,7 @@ from typing import Any
 
 from ..errors import GraphSegError, WriteError
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 IMAGE_SUFFIX = re.compile(r"\.((nii|hdr|img)(\.gz)?|(seg\.)?nrrd|nhdr|mha|mhd|png|tiff?|jpe?g|bmp|dcm)$", re.IGNORECASE)
 MARKUP_SUFFIX = re.compile(r"\.((mrk\.)?json|fcsv|csv|tps)$", re.IGNORECASE)

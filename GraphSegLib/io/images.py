@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 import SimpleITK as sitk
@@ -41,7 +41,7 @@ class NibabelImage(Protocol):
     affine: Any
 
 
-ScanLike: TypeAlias = PathLike | sitk.Image | NibabelImage | Array | tuple[Array, Array] | Scan
+type ScanLike = PathLike | sitk.Image | NibabelImage | Array | tuple[Array, Array] | Scan
 
 ARCHIVE_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".tgz")
 # Their voxels lie in other files.

@@ -13,7 +13,7 @@ from ..geometry.image import Array
 from .stored import rescaled
 
 MAX_LABELS = 128
-Color = tuple[float, float, float]
+type Color = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def class_values(values: Array, path: Path) -> list[int]:
     fringed = len(used) > MAX_LABELS
     if 3 < len(used) <= MAX_LABELS:
         # A class is solid where a voxel's next neighbours, along the two longest axes, share its value.
-        rows = np.moveaxis(values, np.argsort(values.shape)[-2:], [-2, -1])
+        rows = np.moveaxis(values, np.argsort(values.shape)[-2:].tolist(), [-2, -1])
         here = rows[..., :-1, :-1]
         solid = here[(here > 0) & (here == rows[..., 1:, :-1]) & (here == rows[..., :-1, 1:])]
         fringed = bool(np.mean(np.bincount(np.searchsorted(used, solid), minlength=len(used)) < 0.2 * counts) > 0.5)

@@ -21,7 +21,7 @@ SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadabl
 AUTOMATIC_LABEL = re.compile(r"(.*-)?\d*")
 KINDS = ("Fiducial", "Curve", "ClosedCurve", "Line", "Angle", "Plane", "ROI")
 
-Named = list[tuple[str, Array]]
+type Named = list[tuple[str, Array]]
 
 
 def _placed_points(markup: dict[str, Any], path: Path) -> Named:

@@ -12,7 +12,7 @@ import numpy as np
 from ..appearance.intensity import GreyScale
 from ..geometry.image import Array, Image, transform
 
-PinKind = Literal["border", "inside", "outside"]
+type PinKind = Literal["border", "inside", "outside"]
 
 
 @dataclass(frozen=True)

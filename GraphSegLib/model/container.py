@@ -9,7 +9,7 @@ import typing
 import zipfile
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +23,6 @@ MAX_JSON_BYTES = 2**25
 NPY_PREFIX = 10
 """A .npy file starts with so many bytes, the last two of which are the length of its header."""
 USES = {"Model": "a model (for -m)", "Subdivision": "a subdivision (for --measure)"}
-
-Root = TypeVar("Root")
 
 
 def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -118,7 +116,7 @@ def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def load(kind: type[Root], path: Path) -> tuple[Root, str]:
+def load[Root](kind: type[Root], path: Path) -> tuple[Root, str]:
     """Return the file's content, migrated to the present format, and the file's digest."""
     try:
         with zipfile.ZipFile(path) as archive:

@@ -8,7 +8,7 @@ from ..graph.settings import FitSettings
 from ..io.files import fingerprint_of
 from . import format_1
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 VERSION = 2
 # Format 1 had no numbers for these features. They move no mask or point that it gave, so it takes the present ones.

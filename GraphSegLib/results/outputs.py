@@ -13,7 +13,7 @@ from .formats import Formats
 from .resection import Plan
 from .structure import Structure
 
-Writers = dict[str, Callable[[Path], None]]
+type Writers = dict[str, Callable[[Path], None]]
 """By each file's name, what writes it to a path."""
 
 

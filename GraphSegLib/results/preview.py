@@ -17,12 +17,12 @@ REVIEW_COLOR = (255, 140, 0)
 PANEL_PIXELS = {2: 640, 3: 400}
 POINT_COLOR = (255, 230, 51)
 # The LPS directions of a panel's right and down: axial, coronal and sagittal, as radiologists view them.
-Plane = tuple[Sequence[int], Sequence[int]]
+type Plane = tuple[Sequence[int], Sequence[int]]
 PLANES: dict[int, list[Plane]] = {
     2: [((1, 0), (0, 1))],
     3: [((1, 0, 0), (0, 1, 0)), ((1, 0, 0), (0, 0, -1)), ((0, 1, 0), (0, 0, -1))],
 }
-Regions = Sequence[tuple[Image, Color]]
+type Regions = Sequence[tuple[Image, Color]]
 """Fields whose level 0 is drawn."""
 # A volume with up to so many named points shows each on a slice of its own.
 MAX_POINT_PANELS, POINT_COLUMNS, POINT_PIXELS = 60, 6, 200

@@ -159,7 +159,7 @@ def _pictures(sheet: Sheet) -> list[str]:
         write_on(panel, (6, 4), f"S {height:.0f} mm", "la", 15)
         for each in division.parts if division else []:
             if (inside := np.argwhere(resample(each.field.padded(1, -1), grid)[0] > 0)).size > SLICE_PIXELS:
-                row, column = inside[np.linalg.norm(inside - inside.mean(0), axis=1).argmin()]
+                row, column = inside[np.linalg.norm(inside - inside.mean(0), axis=1).argmin()].tolist()
                 write_on(panel, (column, row - SLICE_PIXELS // 8), str(each.label), "mm", 15)
         return _embedded(_with_sides(panel), f"The axial slice at {height:.0f} mm")
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -22,7 +22,7 @@ from ..subdivision.partition import quadric_on
 from .division import Division
 from .structure import Structure
 
-TumourLike: TypeAlias = PathLike | sitk.Image | Image
+type TumourLike = PathLike | sitk.Image | Image
 REMNANT_COLOR, RESECTED_COLOR = (0.3, 0.72, 0.4), (0.85, 0.25, 0.25)
 
 

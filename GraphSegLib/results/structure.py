@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..geometry.mesh import Mesh
 from ..geometry.scan import Scan
 from ..io.label_values import Color, structure_color
 from ..io.labels import Segment
-from ..progress import threaded, unlocked_property
+from ..progress import threaded
 
 CURVE_LEVELS = 5
 CURVE_POINTS = 80
@@ -45,12 +46,12 @@ class Structure:
         """Wrap a mask that was drawn or edited; its surface is smooth, and follows it to within about a voxel."""
         return cls(name, label, structure_color(0), smooth_field(mask), scan, mask)
 
-    @unlocked_property
+    @cached_property
     def box(self) -> tuple[slice, ...]:
         """The box of the scan that holds the structure."""
         return self.scan.image.grid.box_around((self.voxels or self.field).grid.bounds)
 
-    @unlocked_property
+    @cached_property
     def mask(self) -> Image:
         """The scan's voxels within `box` that belong to the structure."""
         grid = self.scan.image.grid.window(self.box)
@@ -73,17 +74,17 @@ class Structure:
     def segment(self) -> Segment:
         return Segment(self.label, self.name, self.mask, self.color, self.terminology)
 
-    @unlocked_property
+    @cached_property
     def surface(self) -> Mesh:
         """The closed border: triangles in 3D, segments in 2D."""
         return isosurface(self.field) if self.field.ndim == 2 else enclosing(self.field, self.size, VOLUME_TOLERANCE)
 
-    @unlocked_property
+    @cached_property
     def size(self) -> float:
         """The volume in mm^3, or the area in 2D."""
         return masks.size(self.mask)
 
-    @unlocked_property
+    @cached_property
     def partial(self) -> bool:
         """Whether the scan's edge, or padding within it, cuts the structure."""
         ends = zip(self.box, self.scan.image.array.shape, strict=True)

@@ -94,7 +94,7 @@ def solve(problem: Problem) -> Array:
 
 def _spread(table: Array, scope: tuple[int, ...], axes: tuple[int, ...]) -> Array:
     """Arrange a table over the landmarks `scope` so that it broadcasts over `axes`."""
-    ordered = table.transpose(np.argsort([axes.index(vertex) for vertex in scope]))
+    ordered = table.transpose(np.argsort([axes.index(vertex) for vertex in scope]).tolist())
     return ordered.reshape([table.shape[scope.index(vertex)] if vertex in scope else 1 for vertex in axes])
 
 

@@ -40,7 +40,7 @@ def learn_subdivision(
         values = cases[case].array.flat[cases[case].grid.moved(pose).nearest(points)]
         return features.at(voxels[values > 0]), (values[values > 0, None] == scheme.values).astype(np.float32)
 
-    jobs = list(enumerate(rng.integers(2**31, size=count)))
+    jobs = list(enumerate(rng.integers(2**31, size=count).tolist()))
     features, targets = map(
         np.concatenate, zip(*threaded(examples, jobs, span(progress, 0, 0.5), "sampling"), strict=True)
     )

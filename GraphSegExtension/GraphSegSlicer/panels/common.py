@@ -19,13 +19,13 @@ from ..scene import views
 from ..scene.nodes import Node
 from ..worker.process import Callback, Job, Worker
 
-Widget = Any
+type Widget = Any
 PLACING = {
     "border": ("Place pins", "Click where the border really is."),
     "inside": ("This is inside", "Click on tissue that is missing; its whole piece is added."),
     "outside": ("This is outside", "Click on tissue that does not belong; its whole piece is removed."),
 }
-Reason = Callable[[], str | None]
+type Reason = Callable[[], str | None]
 """Says why something cannot be done now, or nothing if it can."""
 
 

@@ -9,7 +9,7 @@ import slicer
 
 from GraphSegLib.frontend.geometry import Array
 
-Node = Any
+type Node = Any
 
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Turns LPS into RAS, and back."""

@@ -18,7 +18,7 @@ POINT_KINDS = {
 }
 ROLES = tuple(role for role, *_ in POINT_KINDS.values())
 
-Saved = list[list[Any]]
+type Saved = list[list[Any]]
 """Each point's label, its position and, unless it is a border pin, its kind; in the order of their making."""
 
 

@@ -21,11 +21,11 @@ from ..signals import Signal
 from . import mailbox
 
 if TYPE_CHECKING:
-    from .requests import Reply, Request
+    from .requests import Request
 
-Later = Callable[[int, Callable[[], Any]], None]
+type Later = Callable[[int, Callable[[], Any]], None]
 """Calls a function from the event loop after so many milliseconds."""
-Callback = Callable[["Job"], None]
+type Callback = Callable[["Job"], None]
 
 POLL_MS = 5
 
@@ -100,10 +100,10 @@ class Worker:
         self._stop()
         self._process, self._sent, self.scanKey = None, False, None
 
-    def run(
+    def run[Reply](
         self,
         request: Callable[[], "Request[Reply]"],
-        finish: Callable[["Reply"], Any],
+        finish: Callable[[Reply], Any],
         callback: Callback | None,
         brief: bool = False,
     ) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 import GraphSegLib as gs
 from GraphSegLib.frontend.annotating import (
@@ -42,8 +42,6 @@ from GraphSegLib.frontend.surgery import (
 )
 from GraphSegLib.progress import Progress
 
-Reply = TypeVar("Reply")
-
 
 class WorkerState:
     """What stays warm between requests: the last scan, and its session."""
@@ -67,7 +65,7 @@ class WorkerState:
         return self._session[1]
 
 
-class Request(Generic[Reply]):
+class Request[Reply]:
     """A `volume` of None stands for the one that the worker holds, and a `model` of None for the bundled one."""
 
     def run(self, state: WorkerState) -> Reply:

@@ -25,7 +25,7 @@ from ..model import RegionModel
 from ..settings import ClickSettings, FitSettings
 from .border import Border, widened, with_topology
 
-Index = tuple[np.intp, ...]
+type Index = tuple[np.intp, ...]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -12,7 +13,6 @@ from ...correspondence.registration import Anchors
 from ...geometry.image import Array, Grid, Image, lattice, transform
 from ...geometry.pose import fit_pose
 from ...method.interface import Pin
-from ...progress import unlocked_property
 from ..model import LandmarkModel
 from ..search import LevelFit, build_problem, solve_level
 from ..settings import FitSettings
@@ -51,7 +51,7 @@ class LandmarkFit:
         self.anchors = given.anchors.moved(pose)
         self.evidence: Evidence = given.examine(pose)
 
-    @unlocked_property
+    @cached_property
     def found(self) -> LevelFit:
         """The landmarks after the last level, without pins."""
         return self.search(self._start, self.anchors)

@@ -13,7 +13,7 @@ from ...shape.change import learn_change
 from ..model import Level
 from ..settings import PairSettings
 
-NamedEdges = Sequence[tuple[str, str]]
+type NamedEdges = Sequence[tuple[str, str]]
 
 CANDIDATE_MARGIN = 30.0
 OUTLIER_RANGES = 4.0

@@ -63,7 +63,7 @@ HIDDEN, MINOR_SPACING, TINY_SHARE = {False: (192, 96), True: (128, 64)}, 0.85, 0
 # A region whose volume over its area is under so many of its second pass's voxels is too thin for its mesh to correct.
 THIN_VOXELS = 2.4
 
-Overlaps = Sequence[set[int]]
+type Overlaps = Sequence[set[int]]
 """The pairs of labels that share voxels."""
 
 

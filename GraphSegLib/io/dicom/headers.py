@@ -41,7 +41,7 @@ SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 PIXEL_HEADERS = {ImplicitVRLittleEndian: b"\xe0\x7f\x10\0", ExplicitVRLittleEndian: b"\xe0\x7f\x10\0OW\0\0"}
 NO_IMAGES = ("SEG", "RTDOSE")
 
-Known = dict[object, DataElement]
+type Known = dict[object, DataElement]
 
 
 def read_dataset(source: Path | BinaryIO, pixels: bool = False) -> Dataset:
@@ -173,7 +173,7 @@ def _frames_in(path: Path, known: Known) -> list[Frame]:
 
 def read_frames(source: Path, files: Sequence[Path]) -> list[Frame]:
     """Return the frames of the images among the `files` of a folder, or of one file."""
-    frames, known = dict[object, Frame](), Known()
+    frames, known = dict[object, Frame](), dict[object, DataElement]()
     for path in files:
         try:
             found = _frames_in(path, known)

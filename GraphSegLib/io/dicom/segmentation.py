@@ -29,7 +29,7 @@ def _on_scan_slices(frames: Sequence[Frame], planes: Array, scan: Scan | None) -
     axis = int(np.abs(frames[0].normal @ grid.affine[:3, :3] / grid.spacing).argmax())
     places = grid.to_index(positions)[:, axis]
     acquired = np.arange(grid.shape[axis]) if scan.acquired is None else scan.acquired
-    sources = np.abs(places[:, None] - acquired).argmin(1)
+    sources = np.asarray(np.abs(places[:, None] - acquired).argmin(1))
     if np.abs(acquired[sources] - places).max() > 0.25:
         return None
     # An interpolated slice takes the frame of the nearest real one.
