@@ -10,6 +10,22 @@ import GraphSegLib as gs
 from GraphSegLib.cli.main import main
 
 
+def pytest_configure(config):
+    """Give each of xdist's workers cores of its own, since threads that outnumber the cores slow training by half."""
+    if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):
+        cores, workers = sorted(os.sched_getaffinity(0)), config.workerinput["workercount"]
+        number = int(config.workerinput["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cores[number % len(cores) :: workers])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the tests of a trained model on one worker, so that it is trained once."""
+    for item in items:
+        if model := next((name for name in ("volume_model", "slice_model") if name in item.fixturenames), None):
+            item.add_marker(pytest.mark.xdist_group(model))
+
+
 @pytest.fixture(scope="session")
 def volumes(tmp_path_factory):
     """Six 3D phantoms, labelled 1 in the organ."""

@@ -194,9 +194,20 @@ def test_pictures_of_another_resolution_are_scaled_to_the_training_frame(tmp_pat
     assert dice(gs.segment(sitk.GetImageFromArray(image), gs.train(tmp_path, effort=0.05)).labels == 255, truth) > 0.95
 
 
-def test_the_same_input_gives_the_same_model_and_the_seed_matters(slices):
-    first, again, other = (gs.train(slices, label=2, effort=0.02, seed=seed).digest for seed in (0, 0, 1))
-    assert first == again != other
+def test_the_seed_shapes_a_model_and_the_number_of_threads_does_not(slices, monkeypatch):
+    def trained(seed, threads):
+        monkeypatch.setattr("GraphSegLib.progress.thread_count", lambda: threads)
+        return gs.train(slices, label=2, effort=0.02, seed=seed).digest
+
+    assert trained(0, 1) == trained(0, 4) != trained(1, 1)
+
+
+def test_the_number_of_threads_does_not_change_a_result(volume_model, monkeypatch):
+    def segmented(threads):
+        monkeypatch.setattr("GraphSegLib.progress.thread_count", lambda: threads)
+        return gs.segment(to_sitk(make_phantom(50, 3, 2.0).image), volume_model).labels
+
+    assert np.array_equal(segmented(1), segmented(4))
 
 
 def test_an_outlier_returns_to_its_neighbours():
