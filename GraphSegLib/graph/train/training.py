@@ -110,8 +110,8 @@ def train_graph_model(
         examples = [with_centres(example, structures) for example in examples]
     drawn = [example for example in examples if example.drawing.points or example.drawing.curves]
     start = 1 / (1 + len(structures)) * bool(drawn)
-    landmarks, shapes, contours = named_shapes(drawn) if drawn else ([], np.zeros(0), [])
-    by_case = dict(zip((example.name for example in drawn), np.asarray(shapes), strict=True))
+    landmarks, shapes, contours = named_shapes(drawn) if drawn else ([], np.zeros((0, 0, 0)), [])
+    by_case = {example.name: shapes[case] for case, example in enumerate(drawn)}
     between = Between(landmarks, by_case, names, edges_between(graph or (), structures.values(), landmarks))
     report = span(progress, 0, start, "landmarks: ")
     named = train_points(drawn, landmarks, shapes, contours, graph or (), settings, report) if drawn else None

@@ -173,7 +173,8 @@ def _frames_in(path: Path, known: Known) -> list[Frame]:
 
 def read_frames(source: Path, files: Sequence[Path]) -> list[Frame]:
     """Return the frames of the images among the `files` of a folder, or of one file."""
-    frames, known = dict[object, Frame](), dict[object, DataElement]()
+    frames: dict[object, Frame] = {}
+    known: Known = {}
     for path in files:
         try:
             found = _frames_in(path, known)
