@@ -40,7 +40,7 @@ def blob_beside(inside: Array, size: float, rng: np.random.Generator) -> Image:
     way, radius = unit(rng.normal(size=inside.shape[1:])), size * rng.uniform(0.2, 0.6)
     centre = inside[((inside - inside.mean(0)) @ way).argsort()[-len(inside) // 20]] + 0.6 * radius * way
     grid = Grid.covering(centre - 1.6 * radius, centre + 1.6 * radius, size / 30)
-    distance = np.sqrt(sum(offset**2 for offset in grid.offsets(centre))) / radius
+    distance = np.sqrt(grid.squared_distances(centre)) / radius
     distance += 0.12 * random_field(grid.shape, radius / grid.spacing, rng).clip(-2, 2)
     return Image(np.clip(10 * (1 - distance), 0, 1).astype(np.float32), grid.affine)
 

@@ -80,7 +80,6 @@ def seeded_location(point: Array, radius: float, layout: Layout, missed: Locatio
     """Return a ball around a point, for the pass with this `layout` to grow from where the locator has `missed`."""
     limit, radius = layout.settings.max_logit, max(radius, 1.5 * layout.spacing.max())
     grid = Grid.covering(point - 2 * radius, point + 2 * radius, layout.spacing)
-    squares = np.asarray(sum(each**2 for each in grid.offsets(point)))
-    ball = Image(np.maximum(limit * (1 - squares / np.float32(radius**2)), -limit), grid.affine)
+    ball = Image(np.maximum(limit * (1 - grid.squared_distances(point) / np.float32(radius**2)), -limit), grid.affine)
     rivals = missed.rivals and ball.with_array(np.full_like(ball.array, -limit / 2))
     return Location(ball.with_array(np.zeros_like(ball.array)), ball, rivals, 1.0, 1.0)

@@ -130,6 +130,10 @@ class Grid:
         steps = zip(np.ogrid[tuple(map(slice, self.shape))], self.to_index(point), self.spacing, strict=True)
         return [((index - place) * step).astype(np.float32) for index, place, step in steps][::-1]
 
+    def squared_distances(self, point: Array) -> Array:
+        """Return the square of each voxel's distance from a point."""
+        return np.asarray(sum(offset**2 for offset in self.offsets(point)))
+
     def contains(self, points: Array) -> Array:
         """Tell which (..., d) points lie in a voxel."""
         indices = self.to_index(points)

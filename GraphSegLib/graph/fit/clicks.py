@@ -69,7 +69,7 @@ class Surroundings:
 
     def distances(self, point: Array) -> Array:
         """Return how many voxels away from a point each voxel is."""
-        return np.sqrt(sum(offset**2 for offset in self.grid.offsets(point))) / self.grid.spacing.min()
+        return np.sqrt(self.grid.squared_distances(point)) / self.grid.spacing.min()
 
     def meant(self, click: Pin) -> Index:
         """Return the voxel that a click means: one on a thin lobe may just miss it."""
@@ -173,7 +173,7 @@ def _certainty(around: Surroundings, piece: Piece, click: Pin, grid: Grid) -> Ar
     if piece.grey is not None:
         near = 2 * resample(certain.with_array(ndimage.maximum_filter(certain.array, 3)), grid) - 1
         values = np.maximum(values, np.minimum(near, _likeness(around.contrast_on(grid), piece.grey, piece.span)))
-    point = 1 - sum(offset**2 for offset in grid.offsets(click.position)) / grid.spacing.max() ** 2
+    point = 1 - grid.squared_distances(click.position) / grid.spacing.max() ** 2
     return np.maximum(values, point / 2)
 
 

@@ -84,7 +84,7 @@ def through(field: Image, pins: Array, settings: PinSettings) -> Image:
         for pin in pins:
             box = field.grid.box_around(np.array([pin - 3 * width, pin + 3 * width]))
             grid = field.grid.window(box)
-            bump = np.exp(-sum(offset**2 for offset in grid.offsets(pin)) / (2 * width**2))
+            bump = np.exp(-grid.squared_distances(pin) / (2 * width**2))
             here, height = (sample(Image(values, grid.affine), pin[None])[0] for values in (logits[box], bump))
             logits[box] -= here / height * bump
     return field.with_array(logits)
