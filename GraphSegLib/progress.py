@@ -1,6 +1,8 @@
 """Progress reporting, and the thread pool that long loops share."""
 
+import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +16,9 @@ type Progress = Callable[[float, str], None]
 # Each thread holds a scan's features, so their number bounds the memory.
 MAX_THREADS = 8
 
+# By the numbers of glibc's malloc.h: M_TOP_PAD, M_MMAP_THRESHOLD and M_ARENA_MAX.
+ALLOCATOR_OPTIONS = {-2: 2**26, -3: 2**25, -8: 1}
+
 _thread = threading.local()
 
 
@@ -21,6 +26,13 @@ def use_one_blas_thread() -> None:
     """Call before importing NumPy. Our own threads share the cores; BLAS threads beside them only spin."""
     for name in "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS":
         os.environ.setdefault(name, "1")
+
+
+def reuse_freed_memory() -> None:
+    """Keep Linux from handing each temporary array back to the system, which costs a twentieth of a run."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "mallopt"):
+        for option in ALLOCATOR_OPTIONS.items():
+            library.mallopt(*option)
 
 
 def silent(fraction: float, message: str) -> None:

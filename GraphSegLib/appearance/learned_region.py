@@ -176,7 +176,7 @@ class LearnedRegionEvidence:
 
     def costs(self, level: int, landmarks: Array, candidates: Array, which: Array) -> Array:
         """-log p just inside a candidate, plus -log(1 - p) just outside, along the landmark's normal."""
-        normals, settings = Mesh(landmarks, self._model.cells).normals(), self._model.settings
+        normals, settings = Mesh(landmarks, self._model.cells).normals, self._model.settings
         probe = normals[which, None] * self.field.grid.spacing.min() * settings.probe
         costs = sum(
             threaded(lambda side: np.log1p(np.exp(side * sample(self.field, candidates + side * probe))), [-1, 1])

@@ -9,10 +9,10 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from ..io.dicom.ahead import reading_ahead
-from ..progress import thread_count
+from ..progress import reuse_freed_memory, thread_count
 
 # SciPy touches every name in NumPy, which would import these for a twentieth of a short run.
-UNUSED_BY_SCIPY = ("f2py", "testing")
+UNUSED_BY_SCIPY = ("f2py", "testing", "polynomial", "ctypeslib", "char", "rec")
 
 
 def _silence_libraries() -> None:
@@ -37,6 +37,7 @@ def _import_numpy() -> None:
 @contextmanager
 def starting(arguments: Namespace) -> Iterator[None]:
     _silence_libraries()
+    reuse_freed_memory()
     here = arguments.command == "segment" and arguments.jobs == 1 and arguments.scheduler is None
     ahead = here and thread_count() > 1 and os.path.isdir(arguments.images[0])
     with reading_ahead(Path(arguments.images[0])) if ahead else nullcontext():

@@ -49,9 +49,9 @@ def _relax(mesh: Mesh, field: Image, steps: int) -> Mesh:
     """Slide each vertex to the centre of the area around it, and back onto the field's level 0.5."""
     probe = field.grid.spacing.min() / 2
     for _ in range(steps):
-        areas = np.linalg.norm(mesh.cell_normals(), axis=1, keepdims=True)
+        areas = np.linalg.norm(mesh.cell_normals, axis=1, keepdims=True)
         shift = mesh.gather(areas * mesh.vertices[mesh.cells].mean(1)) / mesh.gather(areas) - mesh.vertices
-        normals = mesh.normals()
+        normals = mesh.normals
         points = mesh.vertices + shift - normals * (shift * normals).sum(1, keepdims=True)
         inner, outer = sample(field, points - probe * normals), sample(field, points + probe * normals)
         outward = np.clip((inner + outer - 1) / np.maximum(inner - outer, 0.02), -1, 1) * probe

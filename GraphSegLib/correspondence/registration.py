@@ -51,7 +51,7 @@ class Target:
     ) -> None:
         self.view, self.settings = view, settings or RegistrationSettings()
         self.step = float(reference.edge_lengths().mean())
-        points, normals = surface.vertices, surface.normals()
+        points, normals = surface.vertices, surface.normals
         # One point a cell, so that all stretches of the surface pull alike.
         cell = self.step / density ** (1 / (surface.ndim - 1))
         cells = ((points - points.min(0)) / cell).astype(int)
@@ -107,7 +107,7 @@ def place(reference: Mesh, target: Target, rotation: Array | None = None, anchor
             shift[axis] = theirs[end, axis] - scales[axis] * ours[end, axis]
     start = rotated.moved(affine_from(np.diag(scales), shift))
     stride = len(start.vertices) // settings.placing_points + 1
-    source, normals = start.vertices[::stride], start.normals()[::stride]
+    source, normals = start.vertices[::stride], start.normals[::stride]
     pose = np.eye(reference.ndim + 1)
     for _ in range(settings.placing_rounds):
         goals, weights = target.pulls(transform(pose, source), normals, stride)
@@ -124,7 +124,7 @@ def deform(start: Mesh, target: Target, reaches: Sequence[float], anchors: Ancho
     stiffness = laplacian(start.edges, len(start.vertices)) / (start.ndim - 1)
     mesh = start
     for reach in reaches:
-        goals, weights = target.pulls(mesh.vertices, mesh.normals())
+        goals, weights = target.pulls(mesh.vertices, mesh.normals)
         if anchors is not None and len(anchors.vertices):
             goals[anchors.vertices], weights[anchors.vertices] = anchors.positions, target.settings.anchor_weight
         system = sparse.csc_array(sparse.diags_array(weights) + reach**2 * stiffness)
@@ -136,7 +136,7 @@ def deform(start: Mesh, target: Target, reaches: Sequence[float], anchors: Ancho
 def hug(mesh: Mesh, target: Target, steps: int = 4) -> Mesh:
     """Move vertices along their normals until the cells, not only their corners, lie on the target."""
     for _ in range(steps):
-        normals, centres = mesh.normals(), mesh.vertices[mesh.cells].mean(1)
+        normals, centres = mesh.normals, mesh.vertices[mesh.cells].mean(1)
         cell_gaps = target.closest(centres, normals[mesh.cells].mean(1)) - centres
         gaps = mesh.gather(cell_gaps) / mesh.gather(np.ones((len(centres), 1)))
         gaps = 0.65 * gaps + 0.35 * (target.closest(mesh.vertices, normals) - mesh.vertices)

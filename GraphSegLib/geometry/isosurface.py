@@ -71,7 +71,7 @@ def enclosing(field: Image, volume: float, tolerance: float) -> Mesh:
     """Return the closed isosurface near level 0 that encloses `volume`, to within the share `tolerance`."""
     surface, level = isosurface(field), 0.0
     if len(surface.cells) and volume and abs(error := surface.volume() - volume) > tolerance * volume:
-        steps = surface.normals() * field.grid.spacing.min() / 2
+        steps = surface.normals * field.grid.spacing.min() / 2
         slope = np.mean(sample(field, surface.vertices - steps) - sample(field, surface.vertices + steps))
         rate = slope / field.grid.spacing.min() / surface.area()
         for _ in range(LEVEL_ROUNDS):

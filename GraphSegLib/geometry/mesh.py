@@ -1,6 +1,7 @@
 """The border of a region: triangles in 3D, line segments in 2D."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -38,8 +39,9 @@ class Mesh:
     def edge_lengths(self) -> Array:
         return np.linalg.norm(np.diff(self.vertices[self.edges], axis=1)[:, 0], axis=1)
 
+    @cached_property
     def cell_normals(self) -> Array:
-        """Return each cell's outward normal, as long as the cell is large."""
+        """Each cell's outward normal, as long as the cell is large."""
         first, *others = (self.vertices.take(corner, 0) for corner in self.cells.T)
         if self.ndim == 2:
             return (others[0] - first)[:, ::-1] * [1, -1]
@@ -50,13 +52,14 @@ class Mesh:
         corners, count = self.cells.ravel(), len(self.vertices)
         return np.transpose([np.bincount(corners, np.repeat(column, self.ndim), count) for column in values.T])
 
+    @cached_property
     def normals(self) -> Array:
-        return unit(self.gather(self.cell_normals()))
+        return unit(self.gather(self.cell_normals))
 
     def closest(self, points: Array) -> Array:
         """Return the nearest places on this fine mesh: on the nearest vertex's tangent plane, close to it."""
         nearest = KDTree(self.vertices, balanced_tree=False, compact_nodes=False).query(points)[1]
-        offsets, normals = points - self.vertices[nearest], self.normals()[nearest]
+        offsets, normals = points - self.vertices[nearest], self.normals[nearest]
         sideways = offsets - normals * (offsets * normals).sum(1, keepdims=True)
         limit = (self.area() / len(self.vertices)) ** (1 / (self.ndim - 1)) / 2
         return (
@@ -65,12 +68,12 @@ class Mesh:
 
     def area(self) -> float:
         """Return the area, or the length in 2D."""
-        return float(np.linalg.norm(self.cell_normals(), axis=1).sum())
+        return float(np.linalg.norm(self.cell_normals, axis=1).sum())
 
     def volume(self) -> float:
         """Return the enclosed volume, or area in 2D; negative if the mesh faces inward."""
         corners = self.vertices[self.cells[:, 0]] - self.vertices.mean(0)
-        return float((corners * self.cell_normals()).sum() / self.ndim)
+        return float((corners * self.cell_normals).sum() / self.ndim)
 
     def neighbouring_cells(self) -> Array:
         """Return the pairs of cells that share a side."""
@@ -82,8 +85,8 @@ class Mesh:
     def folded_cells(self, neighbours: Array | None = None) -> Array:
         """Tell which cells lie back on a neighbour, or face against the surface around them."""
         pairs = self.neighbouring_cells() if neighbours is None else neighbours
-        facing = unit(self.cell_normals())
-        folded = (facing * self.normals()[self.cells].sum(1)).sum(1) <= 0
+        facing = unit(self.cell_normals)
+        folded = (facing * self.normals[self.cells].sum(1)).sum(1) <= 0
         folded[pairs[(facing[pairs[:, 0]] * facing[pairs[:, 1]]).sum(1) < FOLD_COSINE]] = True
         return folded
 

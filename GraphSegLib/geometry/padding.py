@@ -105,7 +105,7 @@ class Padding:
         """Tell whether padding meets a structure's border, so that the structure may go on unseen."""
         grid, array = self._image.grid, self._image.array
         start = grid.to_index(surface.vertices)
-        outward = unit(grid.to_index(surface.vertices + surface.normals()) - start)
+        outward = unit(grid.to_index(surface.vertices + surface.normals) - start)
         contact, dense = np.zeros(len(start), bool), np.ones(len(start), bool)
         for voxels in 0, 1, 2:
             index = tuple(np.rint(start + voxels * outward).clip(0, np.array(grid.shape) - 1).astype(np.intp).T)

@@ -51,7 +51,8 @@ def _is_sound(path: Path) -> bool:
             return True
         stream = zlib.decompressobj(zlib.MAX_WBITS + ANY_HEADER)
         try:
-            for block in iter(partial(file.read, 2**16), b""):
+            # A label map unpacks to hundreds of times its size, and small blocks of that stay in the cache.
+            for block in iter(partial(file.read, 2**12), b""):
                 stream.decompress(block)
         except zlib.error:
             return False

@@ -60,7 +60,7 @@ def border_cues(scan: Source, field: Image, cues: Sequence[Cue], settings: Doubt
     )
     if not len(border.cells):
         return border.vertices, np.zeros((0, 1 + len(cues)))
-    normals = voxel * border.normals()
+    normals = voxel * border.normals
     seen = scan.grid.contains(border.vertices + 3 * normals)
     points, normals = border.vertices[seen], normals[seen]
     spread = max(

@@ -7,7 +7,6 @@ import PIL.Image
 import PIL.ImageDraw
 from scipy import ndimage
 
-from ..geometry import masks
 from ..geometry.filters import resample
 from ..geometry.image import Array, Grid, Image, affine_from
 from ..io.label_values import Color
@@ -46,14 +45,16 @@ def draw_panel(
         grey *= depth >= 0
     panel = np.repeat(grey.reshape(*shape, 1), 3, -1)
     for field, color in regions:
-        inside = resample(field, grid) > 0
-        for depth in field.grid.depths(grid):
+        # The margin leaves room for the outline.
+        box = grid.box_around(field.grid.padded(1).bounds, 2 * grid.spacing[-1])
+        window, pixels = grid.window(box), panel[box[-2:]]
+        inside = resample(field, window) > 0
+        for depth in field.grid.depths(window):
             inside &= depth >= 0
-        if (inside := inside.reshape(shape)).any():
-            box = masks.bounding_box(inside, 2)
-            panel[box][inside[box]] += np.float32(tint) * (color - panel[box][inside[box]])
-            rim = inside[box] if tint else ndimage.binary_dilation(inside[box])
-            panel[box][rim & ~ndimage.binary_erosion(inside[box])] = color
+        if (inside := inside.reshape(pixels.shape[:2])).any():
+            if tint:
+                pixels[inside] += np.float32(tint) * (color - pixels[inside])
+            pixels[(inside if tint else ndimage.binary_dilation(inside)) & ~ndimage.binary_erosion(inside)] = color
     return PIL.Image.fromarray(np.rint(255 * panel).astype(np.uint8))
 
 

@@ -20,8 +20,8 @@ def render_surfaces(surfaces: Sequence[tuple[Mesh, Color]], view: Array, size: t
     """Paint the triangles that face the viewer, the farthest first, on a white picture of this width and height."""
     corners, colors = [], []
     for mesh, color in surfaces:
-        cells = mesh.cells[mesh.cell_normals() @ view[2] < 0]
-        brightness = np.clip(unit(mesh.normals()[cells].sum(1)) @ view.T @ LIGHT, 0, 1)
+        cells = mesh.cells[mesh.cell_normals @ view[2] < 0]
+        brightness = np.clip(unit(mesh.normals[cells].sum(1)) @ view.T @ LIGHT, 0, 1)
         corners.append((mesh.vertices @ view.T)[cells])
         colors.append(np.outer(AMBIENT + (1 - AMBIENT) * brightness, color))
     triangles, pixels = np.vstack(corners), OVERSAMPLING * np.array(size)

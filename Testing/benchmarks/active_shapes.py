@@ -26,7 +26,7 @@ class ActiveShapeModel:
                 offsets = (
                     step
                     * np.arange(-SEARCH_STEPS, SEARCH_STEPS + 1)[:, None]
-                    * Mesh(landmarks, self.cells).normals()[:, None]
+                    * Mesh(landmarks, self.cells).normals[:, None]
                 )
                 candidates = landmarks[:, None] + offsets
                 best, shape = candidates[np.arange(len(landmarks)), costs(candidates).argmin(1)], self.mean

@@ -61,9 +61,7 @@ def segment():
     session = gs.Session(scan, model)
     surface = session.result().structures[0].surface
     near = [
-        at
-        for at in (surface.vertices + 15 * surface.normals())[:: len(surface.vertices) // 12]
-        if scan.grid.contains(at)
+        at for at in (surface.vertices + 15 * surface.normals)[:: len(surface.vertices) // 12] if scan.grid.contains(at)
     ]
     with tempfile.TemporaryDirectory() as out:
         run = partial(command, "segment", "-o", out, "--overwrite")
@@ -157,7 +155,7 @@ def module():
 
     button()
     surface = models.readSurface(tab.result.surfaces[0])
-    places = (surface.vertices - 12 * surface.normals())[5000 :: len(surface.vertices) // 5]
+    places = (surface.vertices - 12 * surface.normals)[5000 :: len(surface.vertices) // 5]
 
     def correct(kind, at):
         getattr(tab.result, kind).AddControlPoint(*nodes.flipped(at))

@@ -40,7 +40,7 @@ def _colorBy(node: Node, name: str, limits: Any, onCells: bool) -> None:
 
 def setSurface(node: Node, surface: Mesh, costs: Array | None) -> None:
     data = to_polydata(flipped(surface.vertices), surface.cells)
-    data.GetPointData().SetNormals(_named(flipped(surface.normals()), "Normals"))
+    data.GetPointData().SetNormals(_named(flipped(surface.normals), "Normals"))
     if costs is not None:
         data.GetPointData().AddArray(_named(costs, COST))
     node.SetAndObservePolyData(data)

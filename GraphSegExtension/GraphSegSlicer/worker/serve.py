@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from GraphSegLib import GraphSegError
-from GraphSegLib.progress import use_one_blas_thread
+from GraphSegLib.progress import reuse_freed_memory, use_one_blas_thread
 
 from . import mailbox
 
@@ -43,6 +43,7 @@ def serve() -> None:
     (folder / "alive").touch()
     threading.Thread(target=_watch, args=(folder, int(sys.argv[2])), daemon=True).start()
     use_one_blas_thread()
+    reuse_freed_memory()
     from .requests import WorkerState
 
     def progress(fraction: float, message: str) -> None:

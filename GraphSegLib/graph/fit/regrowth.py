@@ -21,7 +21,7 @@ def _beyond(border: Border, doubt: Doubt, radii: float) -> Array:
     """Return the point that lies so many of the doubt's radii outside the border."""
     surface, distance = isosurface(border.field), radii * doubt.radius
     apart = np.linalg.norm(surface.vertices - doubt.position, axis=1)
-    return doubt.position + distance * unit(surface.normals()[apart <= max(distance, apart.min())].mean(0))
+    return doubt.position + distance * unit(surface.normals[apart <= max(distance, apart.min())].mean(0))
 
 
 def regrown(

@@ -36,7 +36,7 @@ def test_an_unseen_case_is_found_and_costs_least_where_it_is(tmp_path, appearanc
     whole = gs.Session(to_sitk(phantom.image), model).fit
     fit = whole.regions[0] if regions else whole.points
     landmarks = fit.found.landmarks
-    away = Mesh(landmarks, graph.cells).normals() if regions else np.eye(ndim)[0]
+    away = Mesh(landmarks, graph.cells).normals if regions else np.eye(ndim)[0]
     costs = fit.evidence.costs(
         len(graph.levels) - 1, landmarks, np.stack([landmarks, landmarks + 12 * away], 1), np.arange(len(landmarks))
     )

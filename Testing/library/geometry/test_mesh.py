@@ -36,7 +36,7 @@ def test_the_border_of_any_field_is_watertight_outward_and_encloses_its_voxels(n
 def test_a_ball_has_its_volume_area_and_normals(ndim, volume, area):
     border = isosurface(ball(ndim))
     assert (border.volume(), border.area()) == pytest.approx((volume, area), rel=0.01)
-    assert ((border.normals() * border.vertices).sum(1) > 9.5).all()
+    assert ((border.normals * border.vertices).sum(1) > 9.5).all()
 
 
 def test_the_checks_notice_holes_folds_and_crossings():

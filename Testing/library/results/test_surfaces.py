@@ -22,7 +22,7 @@ def test_an_edited_mask_has_a_smooth_surface_of_its_own_volume(seed):
     assert is_watertight(surface)
     assert count_crossings(surface) == 0
     assert surface.volume() == pytest.approx(structure.size, rel=0.01)
-    cosines = (surface.normals() * unit(surface.vertices / radii**2)).sum(1)
+    cosines = (surface.normals * unit(surface.vertices / radii**2)).sum(1)
     assert np.degrees(np.arccos(np.quantile(cosines, 0.1))) < 10
 
 
