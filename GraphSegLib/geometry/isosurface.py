@@ -10,6 +10,7 @@ from .image import Array, Grid, Image
 from .mesh import Mesh
 
 LEVEL_ROUNDS = 6
+SLAB_SLICES = 16
 
 
 def to_polydata(vertices: Array, cells: Array) -> Any:
@@ -88,15 +89,21 @@ def rasterise(mesh: Mesh, grid: Grid) -> Array:
     from vtkmodules.util.numpy_support import vtk_to_numpy
     from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
 
-    stencil = vtkPolyDataToImageStencil()
-    stencil.SetInputData(to_polydata(grid.to_index(mesh.vertices)[:, ::-1], mesh.cells))
-    stencil.SetOutputWholeExtent(*[end for n in (*grid.shape[::-1], 1)[:3] for end in (0, n - 1)])
-    stencil.SetTolerance(0)
-    painter = vtkImageStencilToImage()
-    painter.SetInputConnection(stencil.GetOutputPort())
-    painter.SetOutputScalarTypeToUnsignedChar()
-    painter.Update()
-    return vtk_to_numpy(painter.GetOutput().GetPointData().GetScalars()).reshape(grid.shape) > 0
+    points = np.pad(grid.to_index(mesh.vertices)[:, ::-1], [(0, 0), (0, 3 - grid.ndim)])
+    inside, heights = np.empty((1, *grid.shape)[-3:], bool), points[mesh.cells, 2]
+    lowest, highest = heights.min(1), heights.max(1)
+    # VTK goes through all cells for every slice, so each slab gets only its own.
+    for start in range(0, len(inside), SLAB_SLICES):
+        slab, stencil = inside[start : start + SLAB_SLICES], vtkPolyDataToImageStencil()
+        stencil.SetInputData(to_polydata(points, mesh.cells[(highest >= start - 1) & (lowest <= start + len(slab))]))
+        stencil.SetOutputWholeExtent(0, slab.shape[2] - 1, 0, slab.shape[1] - 1, start, start + len(slab) - 1)
+        stencil.SetTolerance(0)
+        painter = vtkImageStencilToImage()
+        painter.SetInputConnection(stencil.GetOutputPort())
+        painter.SetOutputScalarTypeToUnsignedChar()
+        painter.Update()
+        slab[:] = vtk_to_numpy(painter.GetOutput().GetPointData().GetScalars()).reshape(slab.shape) > 0
+    return inside.reshape(grid.shape)
 
 
 def mesh_logits(mesh: Mesh, grid: Grid, sigma: float, limit: float) -> Array:
