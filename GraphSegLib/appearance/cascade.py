@@ -175,8 +175,13 @@ class Pass:
 
     def _log_odds(self, features: Features, voxels: Array) -> Array:
         """Return the (outputs, n) log-odds at flat indices."""
-        values, limit = features.predict(self.network, voxels).T, self.layout.settings.max_logit
-        return (class_log_odds(values) if self.softmax else values).clip(-limit, limit)
+        limit = self.layout.settings.max_logit
+
+        def answer(chunk: Array) -> Array:
+            values = self.network(chunk)
+            return (class_log_odds(values.T).T if self.softmax else values).clip(-limit, limit)
+
+        return features.predict(answer, voxels).T
 
     def _sparse(self, features: Features, step: int, band: Array, known: list[Array]) -> list[Array]:
         """Return each output's log-odds on every `step`th voxel: asked in the `band`, and elsewhere as `known`."""

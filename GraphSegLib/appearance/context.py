@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 from scipy.special import expit
 
+from ..errors import GraphSegError
 from ..geometry import masks
 from ..geometry.filters import resample, smooth
 from ..geometry.image import Array, Grid, Image, unit_corners
@@ -34,12 +35,20 @@ class ContextSettings:
 
 
 class Context:
-    """All structures' log-odds `fields` on one grid, with each one's centre and grey value."""
+    """All structures' log-odds `fields` on one grid, with each one's centre and grey value.
 
-    def __init__(self, source: Source, fields: Sequence[Image], settings: ContextSettings) -> None:
+    A scan is refused if more than `max_voxels` may belong to them.
+    """
+
+    def __init__(
+        self, source: Source, fields: Sequence[Image], settings: ContextSettings, max_voxels: float = np.inf
+    ) -> None:
         possible = reduce(np.maximum, (each.array for each in fields))
         nearness = smooth(possible >= min(settings.possible_logit, possible.max()), 1)
-        box = masks.bounding_box(nearness >= min(settings.band_level, nearness.max()), 1)
+        near = nearness >= min(settings.band_level, nearness.max())
+        if np.count_nonzero(near) > max_voxels:
+            raise GraphSegError("What could be the model's structures fills far too much space; is the spacing right?")
+        box = masks.bounding_box(near, 1)
         self._near, self._settings = fields[0].with_array(nearness).crop(box), settings
         grid, logits = self._near.grid, [each.array[box] for each in fields]
         intensity = source.render(grid)
@@ -98,9 +107,10 @@ class ContextPass:
         lift = np.float32(-possible[-count] if count <= len(possible) else most)
         return odds.with_array(odds.array + lift * (odds.array > -self.stage.layout.settings.max_logit))
 
-    def refine(self, source: Source, fields: Sequence[Image]) -> list[Image]:
+    def refine(self, source: Source, fields: Sequence[Image], max_voxels: float) -> list[Image]:
         """Return each output's log-odds around the structures; those without a wanted size only roughly."""
-        context, layout, exact = Context(source, fields, self.settings), self.stage.layout, len(self.wanted_sizes)
+        context = Context(source, fields, self.settings, max_voxels)
+        layout, exact = self.stage.layout, len(self.wanted_sizes)
         band = context.band(source.grid, layout.spacing)
         asked, features = every_other(band.array), context.features(source, layout, band.grid)
         found = self.stage.decide(features, asked, self.stage.nothing(asked), exact)

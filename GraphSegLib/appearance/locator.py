@@ -50,10 +50,10 @@ class Locator:
     heads: tuple[Head, ...]
     context: ContextPass | None = None
 
-    def fields(self, scan: Source) -> list[Image]:
-        """Return each output's log-odds."""
+    def fields(self, scan: Source, max_voxels: float = np.inf) -> list[Image]:
+        """Return each output's log-odds. The context pass looks closer at no more than `max_voxels` of the first's."""
         fields = self.stage.locate(scan, len(self.heads))
-        return self.context.refine(scan, fields) if self.context else fields
+        return self.context.refine(scan, fields, max_voxels) if self.context else fields
 
     def rivals(self, number: int, fields: Sequence[Image], near: Grid) -> Image | None:
         """Return the greatest log-odds of a head's rivals, on the window `near`."""

@@ -8,7 +8,6 @@ import numpy as np
 from ..geometry.filters import smooth
 from ..geometry.image import Array, Grid, lattice
 from ..progress import threaded
-from .network import Network
 
 # Small enough for a chunk's features to stay in the processor's cache.
 CHUNK = 1024
@@ -165,7 +164,7 @@ class Features:
             return features
         return np.hstack([features, np.rint(127 * np.clip(self._extras(indices), -1, 1)).astype(np.int8)])
 
-    def predict(self, network: Network, voxels: Array) -> Array:
+    def predict(self, network: Callable[[Array], Array], voxels: Array) -> Array:
         """Return the network's (n, outputs) values at flat indices into `core`."""
         chunks = np.array_split(voxels, len(voxels) // CHUNK + 1)
         return np.concatenate(list(threaded(lambda chunk: network(self.at(chunk)), chunks)))

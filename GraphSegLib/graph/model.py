@@ -21,6 +21,9 @@ from ..shape.edges import ShapeModel
 from .anatomy import Anatomy, Candidates, Choice
 from .settings import FitSettings
 
+# Of the locator's voxels, about 50 times the largest region. A closer look at more would take gigabytes.
+MAX_CONTEXT_VOXELS = 400_000
+
 
 @dataclass(frozen=True)
 class Level:
@@ -118,7 +121,7 @@ class Group:
 
     def locate(self, scan: Source, points: Sequence[Candidates]) -> tuple[dict[int, Location], Choice | None]:
         """Return each region's location by its label value, and what the graph chose. `points` are its nodes'."""
-        fields, heads = self.locator.fields(scan), self.locator.heads
+        fields, heads = self.locator.fields(scan, MAX_CONTEXT_VOXELS), self.locator.heads
         choice = self.anatomy.choose(fields, points) if self.anatomy else None
 
         def location(number: int) -> Location:

@@ -20,6 +20,7 @@ from support.datasets import write_image
 import GraphSegLib as gs
 from GraphSegLib.api.workers import Workers
 from GraphSegLib.evaluation.phantoms import make_phantom
+from GraphSegLib.geometry.image import Image
 from GraphSegLib.geometry.isosurface import isosurface
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.io.labels import Segment, write_labels
@@ -105,8 +106,11 @@ def test_oversized_models_and_scans_are_refused_within_a_small_memory(tmp_path):
     )
     # Few voxels, but 1.3 m along each side.
     coarse = write_image(make_phantom(50, 3, 3.5).image.moved(np.diag([7, 7, 7, 1])), tmp_path / "coarse.nrrd")
+    # Within the limit on the field of view, but any of it could be an organ.
+    noise = Image(np.random.default_rng(0).normal(0, 200, (64, 64, 64)), np.diag([10.0, 10, 10, 1]))
     for words, cause in (
         (["segment", coarse, "-m", "abdomen", "-o", tmp_path], "is the spacing right?"),
+        (["segment", write_image(noise, tmp_path / "noise.nrrd"), "-m", "abdomen", "-o", tmp_path], "too much space"),
         (["info", tmp_path / "bomb.gsm"], "too large"),
         (["segment", tmp_path / "huge.nrrd", "-o", tmp_path], "the limit is"),
     ):
