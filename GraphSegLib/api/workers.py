@@ -13,7 +13,7 @@ from typing import Any
 
 from ..errors import GraphSegError, UsageError
 from ..io.files import PathLike
-from ..progress import Progress, share, use_one_blas_thread
+from ..progress import Progress, reuse_freed_memory, share, use_one_blas_thread
 
 type Calls = Sequence[tuple[str, Callable[..., Any]]]
 """Named functions that can be pickled, and that may be given a progress callback."""
@@ -33,6 +33,7 @@ def _serve_parent() -> None:
             os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+    reuse_freed_memory()
 
 
 def _in_processes(calls: Calls, jobs: int) -> Iterator[tuple[int, Any]]:
