@@ -10,15 +10,18 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from common import DATA, RESULTS, gs, run_named, timed, unseen_cases, yardstick  # isort: skip
+from common import DATA, RESULTS, gs, run_named, timed, yardstick  # isort: skip
 
 import numpy as np
 from support.datasets import write_image
 
+from GraphSegLib.api.training import train_on
+from GraphSegLib.dataset.training_set import open_dataset
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry.filters import resample
 from GraphSegLib.geometry.image import Image
 from GraphSegLib.io.images import read_scan
+from GraphSegLib.method.settings import Settings
 
 DICOM = DATA / "liver_dicom/images/ircadb_01"
 LAUNCHER = """
@@ -83,11 +86,18 @@ def segment():
 
 
 def in_memory():
-    def job(run):
-        cases = [(read_scan(annotation.files.image), model) for annotation, _, model in list(unseen_cases(run))[:7]]
-        return for_each(lambda case: gs.segment(*case).labels, cases)
+    """Seven cases of each set, under a model that was trained on the others."""
 
-    return in_turns({run: job(run) for run in ("lungs", "cephalograms", "hands", "mouse_skulls")})
+    def job(dataset, **options):
+        cases, path = open_dataset(DATA / dataset, **options), RESULTS / f"timed-{dataset}.gsm"
+        if not path.exists():
+            train_on(cases.subset(range(7, len(cases.examples))), Settings()).save(path)
+        model, scans = gs.load_model(path), [read_scan(each.files.image) for each in cases.annotations[:7]]
+        return for_each(lambda scan: gs.segment(scan, model).labels, scans)
+
+    return in_turns(
+        {"lungs": job("lungs", label="lungs")} | {name: job(name) for name in ("cephalograms", "mouse_skulls")}
+    )
 
 
 def training(dataset, *words):

@@ -7,6 +7,10 @@ import time
 
 import numpy as np
 import torch
+
+# MONAI 1.6 cannot be imported without this decorator, which torch 2.16 has dropped. The U-Net does not use it.
+torch.jit.interface = lambda kind: kind
+
 from monai.losses import DiceCELoss
 from monai.networks.nets import UNet
 
