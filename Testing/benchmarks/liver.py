@@ -38,6 +38,12 @@ def bundled():
     return gs.evaluate(RESULTS / "bundled", DICOM).rows
 
 
+def phases():
+    """One patient's liver in three phases, under the bundled model."""
+    paths = sorted((DATA / "liver_phases").glob("*.nii.gz"))
+    return [{"phase": path.name, "volume_ml": gs.segment(path).volume_ml} for path in paths]
+
+
 def _distances(points, mesh):
     function = vtkImplicitPolyDataDistance()
     function.SetInput(to_polydata(mesh.vertices, mesh.cells))
@@ -261,5 +267,5 @@ def ceiling():
 
 
 if __name__ == "__main__":
-    accuracy = bundled, ceiling, correspondence, surfaces, landmarks, pins, change
+    accuracy = bundled, phases, ceiling, correspondence, surfaces, landmarks, pins, change
     run_named({study.__name__: study for study in (*accuracy, orientation, patients, refusals)})

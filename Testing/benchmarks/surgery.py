@@ -12,10 +12,16 @@ from support.datasets import dice
 from GraphSegLib.geometry import masks
 from GraphSegLib.io.images import read_scan
 from GraphSegLib.model.model import BUNDLED_FOLDER
+from GraphSegLib.results.division import Division
+from GraphSegLib.results.structure import Structure
 
 SEGMENTS = DATA / "liver_lits/segments"
 # This shape has another name, but is of the patient of lits_7 and lits_10.
 RECURRING = "lits_66.nii.gz"
+
+
+def _mean_dice(division, truth):
+    return sum(dice(masks.painted([part.mask], truth.grid), truth.array == part.label) for part in division.parts) / 8
 
 
 def couinaud():
@@ -28,13 +34,20 @@ def couinaud():
     rows = []
     for annotation, case, model in unseen_cases("liver"):
         if (path := SEGMENTS / f"{case.name}.nii.gz").exists():
-            truth, division = read_scan(path).image, gs.segment(annotation.files.image, model).divide(subdivision)
-            overlaps = [
-                dice(masks.painted([part.mask], truth.grid), truth.array == part.label) for part in division.parts
-            ]
+            truth = read_scan(path)
+            outlined = Structure.from_mask("liver", 1, *case.masks.values(), truth)
+            division = gs.segment(annotation.files.image, model).divide(subdivision)
             share = next(row["share_percent"] for row in division.rows() if row["name"] == "right lobe")
-            error = abs(share - 100 * np.mean(truth.array[truth.array > 0] >= 5))
-            rows.append({"case": case.name, "dice": sum(overlaps) / 8, "right_lobe_error": float(error)})
+            rows.append(
+                {
+                    "case": case.name,
+                    "dice": _mean_dice(division, truth.image),
+                    "from_true_liver": _mean_dice(Division.of([outlined], subdivision), truth.image),
+                    "right_lobe_error": float(
+                        abs(share - 100 * np.mean(truth.image.array[truth.image.array > 0] >= 5))
+                    ),
+                }
+            )
     return [*rows, {"case": "mean", **{key: float(np.mean([row[key] for row in rows])) for key in list(rows[0])[1:]}}]
 
 
