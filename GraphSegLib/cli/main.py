@@ -1,6 +1,7 @@
 """The entry point of `graphseg`."""
 
-import gc
+import atexit
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -39,9 +40,15 @@ def main(
     return 1
 
 
+def _leave(status: list[int]) -> None:
+    """End the process without taking NumPy, VTK and ITK apart first. All that we print has been flushed."""
+    if status:
+        os._exit(*status)
+
+
 def run() -> int:
-    """Be the whole process. Searching the imported modules for garbage would take a tenth of a short run."""
-    gc.set_threshold(200_000)
-    status = main(start=starting)
-    gc.freeze()
-    return status
+    """Be the whole process."""
+    # Registered first, this runs after the libraries' own cleaning up.
+    atexit.register(_leave, status := list[int]())
+    status.append(main(start=starting))
+    return status[0]

@@ -1,5 +1,6 @@
 """What the `graphseg` process does before its command, to start quickly and print only what is its own."""
 
+import gc
 import importlib.util
 import os
 import sys
@@ -39,6 +40,9 @@ def starting(arguments: Namespace) -> Iterator[None]:
     _silence_libraries()
     reuse_freed_memory()
     here = arguments.command == "segment" and arguments.jobs == 1 and arguments.scheduler is None
+    if here and len(arguments.images) == 1:
+        # Searching for garbage takes a tenth of so short a run. A longer one would run out of memory without it.
+        gc.disable()
     ahead = here and thread_count() > 1 and os.path.isdir(arguments.images[0])
     with reading_ahead(Path(arguments.images[0])) if ahead else nullcontext():
         _import_numpy()

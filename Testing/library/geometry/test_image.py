@@ -1,3 +1,4 @@
+import gc
 import pickle
 from itertools import permutations, product
 
@@ -9,6 +10,7 @@ from scipy.stats import special_ortho_group
 from GraphSegLib.geometry import masks
 from GraphSegLib.geometry.filters import Warp, resample, sample, shrink, smooth
 from GraphSegLib.geometry.image import Grid, Image, affine_from, lattice
+from GraphSegLib.geometry.pose import plane_rotation
 from GraphSegLib.geometry.scan import Scan
 from GraphSegLib.geometry.sitk_images import from_sitk, to_sitk
 
@@ -117,3 +119,16 @@ def test_a_packed_mask_is_the_same_mask_in_an_eighth_of_the_memory():
     assert len(packed) < mask.array.nbytes / 6
     assert np.array_equal(pickle.loads(packed).array, mask.array)
     assert pickle.loads(packed).grid.matches(mask.grid.moved(shift))
+
+
+def test_resampling_at_an_angle_leaves_no_arrays_for_the_garbage_collector():
+    """Training does it tens of thousands of times, on large arrays."""
+    image = Image(np.ones((5, 6, 7), np.float32), np.eye(4))
+    grid = image.grid.moved(affine_from(plane_rotation(0.3, 3)))
+    gc.collect()
+    gc.disable()
+    try:
+        resample(image, grid)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
