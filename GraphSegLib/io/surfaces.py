@@ -49,7 +49,8 @@ def write_surfaces(path: Path, meshes: Mapping[int, Mesh]) -> None:
 
     starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes.values())])
     cells = np.vstack([mesh.cells + start for mesh, start in zip(meshes.values(), starts, strict=False)])
-    data = to_polydata(np.vstack([mesh.vertices for mesh in meshes.values()]), cells)
+    data = to_polydata(np.vstack([mesh.vertices for mesh in meshes.values()], dtype=np.float32), cells)
+    data.GetPolys().ConvertTo32BitStorage()
     labels = numpy_to_vtk(
         np.repeat(np.array(list(meshes), np.int32), [len(mesh.cells) for mesh in meshes.values()]), deep=True
     )
