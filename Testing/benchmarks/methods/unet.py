@@ -1,6 +1,6 @@
 """MONAI's residual U-Net, trained on GraphSeg's augmented views until its time is up.
 
-A volume gets a cascade of two, as in nnU-Net: a coarse one, and one at GraphSeg's finest spacing that sees its output.
+There is a cascade of two, as in nnU-Net: a coarse one, and one at GraphSeg's finest spacing that sees its output.
 """
 
 import time
@@ -22,9 +22,9 @@ from GraphSegLib.geometry.image import Grid, Image
 from GraphSegLib.graph.train.preparation import choose_grey
 from GraphSegLib.progress import thread_count
 
-# By dimension, each stage's patch in voxels and its share of the time.
-STAGES = {2: [(256, 1.0)], 3: [(48, 0.4), (64, 0.6)]}
-COARSE_MM = 4.5
+# By dimension, each stage's patch in voxels and its share of the time. A picture's first patch shows all of it.
+STAGES = {2: [(208, 0.65), (128, 0.35)], 3: [(48, 0.4), (64, 0.6)]}
+COARSENESS = {2: 2.0, 3: 2.6}
 BATCH = {2: 4, 3: 2}
 WIDTHS = {2: (16, 32, 64, 128, 256), 3: (16, 32, 64, 128)}
 LEARNING_RATE, BENT_SHARE = 4e-3, 0.5
@@ -59,7 +59,8 @@ def _patch(case, variations, stages, rng):
     view = RegionView(case, variations, label, rng.random() < BENT_SHARE, rng)
     anywhere = ndim == 3 and len(stages) == 1 and rng.random() < 1 / 3
     low, high = view.grid.bounds if anywhere else view.bounds_of(label)
-    centre, earlier = (low + high) / 2 + rng.uniform(-1, 1, ndim) * (high - low) * (0.1 if ndim == 2 else 0.35), []
+    jitter = (0.1, 0.5)[len(stages) - 1] if ndim == 2 else 0.35
+    centre, earlier = (low + high) / 2 + rng.uniform(-1, 1, ndim) * (high - low) * jitter, []
     for (network, spacing), (voxels, _) in zip(stages, STAGES[ndim], strict=False):
         grid = _grid(centre - spacing * (voxels - 1) / 2, centre + spacing * (voxels - 1) / 2, spacing)
         inputs = _inputs(view.render, grid, earlier)
@@ -87,7 +88,7 @@ def train(cases, seconds, finest):
     variations = {label: measure_variation(labelled, label, grey) for label in cases.structures}
     stages, count = [], len(variations)
     loss, strides = DiceCELoss(include_background=False, softmax=True, batch=True), [2] * (len(WIDTHS[ndim]) - 1)
-    for spacing, (_, share) in zip([COARSE_MM, finest][3 - ndim :], STAGES[ndim], strict=True):
+    for spacing, (_, share) in zip([COARSENESS[ndim] * finest.min(), finest], STAGES[ndim], strict=True):
         network = UNet(ndim, 1 + count * len(stages), 1 + count, WIDTHS[ndim], strides, num_res_units=2, norm="batch")
         network.to(memory_format=torch.channels_last if ndim == 2 else torch.channels_last_3d)
         stages.append((network, spacing))
