@@ -111,7 +111,11 @@ def train():
             "23 livers": training(DATA / "liver_ct", "--label", "liver"),
             "45 points in 3D": training(DATA / "mouse_skulls"),
         }
-        return in_turns(jobs, 1) + in_turns({"13 structures": training(DATA / "liver_ct", "--labels", "organs")}, 1)
+        return in_turns(jobs, 1)
+
+
+def train_abdomen():
+    return in_turns({"13 structures": training(DATA / "liver_ct", "--labels", "organs")}, 1)
 
 
 def many_scans():
@@ -182,4 +186,6 @@ def module():
 
 
 if __name__ == "__main__":
-    run_named({study.__name__: study for study in (segment, in_memory, train, many_scans, scale, module)})
+    run_named(
+        {study.__name__: study for study in (segment, in_memory, train, train_abdomen, many_scans, scale, module)}
+    )
