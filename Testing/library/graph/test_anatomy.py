@@ -79,8 +79,8 @@ def test_the_users_edges_join_regions_and_points(slices, tmp_path):
 def test_a_decoy_takes_a_region_only_if_the_graph_is_left_out(slice_model, monkeypatch):
     phantom, fields, (group,) = make_phantom(50, 2, 1.5), Locator.fields, slice_model.method.groups
 
-    def with_decoy(locator, scan):
-        organ, neighbour = fields(locator, scan)
+    def with_decoy(*arguments):
+        organ, neighbour = fields(*arguments)
         decoy = discs(neighbour.grid, (phantom.points["flank"], 28))
         return [organ, neighbour.with_array(np.maximum(neighbour.array, decoy.array))]
 

@@ -69,8 +69,8 @@ def test_a_click_that_agrees_with_the_result_changes_nothing(volume_model):
 def test_a_named_click_brings_back_a_structure_that_was_not_found(slice_model, monkeypatch):
     phantom, fields = make_phantom(50, 2, 1.5), Locator.fields
 
-    def blind(locator, scan):
-        organ, neighbour = fields(locator, scan)
+    def blind(*arguments):
+        organ, neighbour = fields(*arguments)
         return [organ, neighbour.with_array(np.full_like(neighbour.array, -8))]
 
     monkeypatch.setattr(Locator, "fields", blind)
