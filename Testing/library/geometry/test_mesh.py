@@ -23,7 +23,7 @@ def ball(ndim, radius=10.0):
 @pytest.mark.parametrize(("ndim", "seed"), list(product([2, 3], range(6))))
 def test_the_border_of_any_field_is_watertight_outward_and_encloses_its_voxels(ndim, seed):
     rng = np.random.default_rng(seed)
-    values = random_field((20, *[24 // (ndim - 1)] * (ndim - 1)), 1 + seed / 2, rng).round(1)
+    values = random_field((24, *[24 // (ndim - 1)] * (ndim - 1)), 1 + seed / 2, rng).round(1)
     field = Image(values, affine_from(rng.normal(size=(ndim, ndim)) / 3 + np.diag(rng.choice([-2, 2], ndim)), 500))
     border = isosurface(field)
     assert is_watertight(border)
