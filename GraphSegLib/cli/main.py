@@ -1,7 +1,6 @@
 """The entry point of `graphseg`."""
 
-import atexit
-import os
+import gc
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -40,15 +39,9 @@ def main(
     return 1
 
 
-def _leave(status: list[int]) -> None:
-    """End the process without taking NumPy, VTK and ITK apart first. All that we print has been flushed."""
-    if status:
-        os._exit(*status)
-
-
 def run() -> int:
     """Be the whole process."""
-    # Registered first, this runs after the libraries' own cleaning up.
-    atexit.register(_leave, status := list[int]())
-    status.append(main(start=starting))
-    return status[0]
+    status = main(start=starting)
+    # Else Python would search all the imported modules for garbage before it ends.
+    gc.freeze()
+    return status

@@ -7,8 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .series import Stack
@@ -39,8 +38,6 @@ def stacks_read_ahead(folder: Path) -> list["Stack"]:
 
 
 if __name__ == "__main__":
-    # pydicom would import these for pixels and downloads, and does without them.
-    sys.modules.update(dict.fromkeys(["PIL", "jpeg_ls", "tqdm"], cast(ModuleType, None)))
     from .series import find_stacks
 
     pickle.dump(find_stacks(Path(sys.argv[1])), sys.stdout.buffer)
