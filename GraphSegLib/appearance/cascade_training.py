@@ -13,8 +13,9 @@ from ..progress import Progress, share, span, threaded
 from .augmentation import random_pose
 from .cascade import Estimate, Layout, Pass, without_strays
 from .locator import Locator
-from .network import DROPOUTS, draw_indices, logistic_gradient, train_network
+from .network import DROPOUTS, logistic_gradient, train_network
 from .region_views import RegionView
+from .sampling import draw_examples, draw_indices
 from .stencil import far_sides
 
 SAMPLES = 800_000
@@ -89,10 +90,11 @@ def _degraded_rivals(rivals: Image, size: float, limit: float, rng: np.random.Ge
     return rivals.with_array(np.clip(rivals.array + rng.uniform(0, 3) * field - rng.uniform(0, 2), -limit, limit))
 
 
-def _examples(layout: Layout, count: int, gross: float, job: tuple[Lesson, int]) -> tuple[Array, Array]:
+def _examples(
+    layout: Layout, gross: float, lesson: Lesson, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Return the features and the truth of `count` voxels of one lesson, most of them near the border."""
-    lesson, rng, limit = job[0], np.random.default_rng(job[1]), layout.settings.max_logit
-    view, size = lesson.view, lesson.view.case.truths[lesson.label].size
+    view, size, limit = lesson.view, lesson.view.case.truths[lesson.label].size, layout.settings.max_logit
     rivals = lesson.rivals and _degraded_rivals(lesson.rivals, size, limit, rng)
     estimate = Estimate.of(view, _degraded(lesson.prior, size, gross, limit, rng), rivals, layout.settings)
     before, band = layout.band_around(view, estimate.field)
@@ -143,10 +145,8 @@ def train_cascade(
         report = share(progress, number, len(layouts), f"pass {number + 2}: ")
         if passes:
             lessons = list(threaded(partial(_after, passes[-1], pieces), lessons, span(report, 0, 0.2), "estimating"))
-        jobs = list(zip(lessons, rng.integers(2**31, size=len(lessons)), strict=True))
-        draw = partial(_examples, layout, round(SAMPLES * effort / len(lessons)), GROSS_ERRORS * (number == 0))
-        examples = threaded(draw, jobs, span(report, 0.2, 0.5), "sampling")
-        features, targets = map(np.concatenate, zip(*examples, strict=True))
+        draw = partial(_examples, layout, GROSS_ERRORS * (number == 0))
+        features, targets = draw_examples(draw, lessons, SAMPLES * effort, rng, span(report, 0.2, 0.5))
         steps, dropout = round(STEPS[number] * effort), DROPOUTS[len(layout.spacing)]
         swaps, report = None if number else far_sides(layout.channels, layout.spacing, rng), span(report, 0.5, 1)
         network = train_network(

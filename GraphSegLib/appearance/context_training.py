@@ -8,13 +8,13 @@ from scipy.special import expit
 
 from ..geometry.filters import random_field, resample, smooth
 from ..geometry.image import Array, Image, affine_from
-from ..progress import Progress, span, threaded
+from ..progress import Progress, span
 from .cascade import Layout
 from .context import Context, ContextPass, ContextSettings
 from .locator import Locator
 from .locator_training import attention, attention_shares, targets_at, train_shared_pass
-from .network import draw_indices
 from .region_views import RegionView
+from .sampling import draw_examples, draw_indices
 
 SAMPLES = 2_000_000
 PATIENCE = 1.4
@@ -39,10 +39,10 @@ def _examples(
     locator: Locator,
     layout: Layout,
     shares: Mapping[int, float],
+    view: RegionView,
     count: int,
-    job: tuple[RegionView, int],
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    view, rng = job[0], np.random.default_rng(job[1])
     fields = [_degraded(each, layout.settings.max_logit, rng) for each in locator.fields(view)]
     context = Context(view, fields, ContextSettings())
     band = context.band(view.grid, layout.spacing)
@@ -70,9 +70,8 @@ def train_context(
     progress: Progress,
 ) -> ContextPass:
     shares = attention_shares(locator.heads, neighbours)
-    jobs = list(zip(views, rng.integers(2**31, size=len(views)), strict=True))
-    draw = partial(_examples, locator, layout, shares, round(SAMPLES * effort / len(views)))
-    features, targets = map(np.concatenate, zip(*threaded(draw, jobs, span(progress, 0, 0.4), "sampling"), strict=True))
+    draw = partial(_examples, locator, layout, shares)
+    features, targets = draw_examples(draw, views, SAMPLES * effort, rng, span(progress, 0, 0.4))
     stage = train_shared_pass(
         layout, features, targets, locator.heads, True, PATIENCE * effort, rng, span(progress, 0.4, 1)
     )

@@ -12,8 +12,9 @@ from ..geometry.image import Array
 from ..progress import Progress, span, threaded
 from .cascade import Layout, Pass
 from .locator import Head, Locator
-from .network import DROPOUTS, WEIGHT_DECAY, draw_indices, logistic_gradient, softmax_gradient, train_network
+from .network import DROPOUTS, WEIGHT_DECAY, logistic_gradient, softmax_gradient, train_network
 from .region_views import LabelledScan, RegionView, scarcity
+from .sampling import draw_examples, draw_indices
 from .stencil import far_sides
 
 # For one structure, and for several.
@@ -55,10 +56,15 @@ def targets_at(voxels: Array, truths: Mapping[int, Array], labels: Sequence[int]
 
 
 def _examples(
-    layout: Layout, heads: Sequence[Head], shares: Mapping[int, float], count: int, job: tuple[RegionView, int]
+    layout: Layout,
+    heads: Sequence[Head],
+    shares: Mapping[int, float],
+    view: RegionView,
+    count: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
     """Return the features of `count` voxels of a view, and how much of each every structure fills; NaN if unknown."""
-    view, features = job[0], layout.whole_scan(job[0])
+    features = layout.whole_scan(view)
     truths = {label: view.truth(label, features.core) for label in shares if label in view.case.truths}
     weights = np.zeros(features.core.shape)
     for label in filter(view.shows, truths):
@@ -67,7 +73,7 @@ def _examples(
     # Air and other flat stretches teach little.
     busy = np.abs(features.plane(0) - smooth(features.plane(0), 3)) + 2
     weights = 0.6 * weights / max(weights.sum(), 1e-9) + 0.4 * busy / busy.sum()
-    voxels = draw_indices(weights * view.known(features.core), count, np.random.default_rng(job[1]))
+    voxels = draw_indices(weights * view.known(features.core), count, rng)
     return features.at(voxels), targets_at(voxels, truths, list(shares), heads)
 
 
@@ -112,9 +118,8 @@ def train_locator(
     """Train one network for the `heads` and for the labels `neighbours`; `sharp` is that of `train_shared_pass`."""
     shares = attention_shares(heads, neighbours)
     several, cases = len(shares) > 1, list({id(view.case): view.case for view in views}.values())
-    jobs = list(zip(views, rng.integers(2**31, size=len(views)), strict=True))
-    draw = partial(_examples, layout, heads, shares, round(SAMPLES[several] * effort / len(views)))
-    features, targets = map(np.concatenate, zip(*threaded(draw, jobs, span(progress, 0, 0.4), "sampling"), strict=True))
+    draw = partial(_examples, layout, heads, shares)
+    features, targets = draw_examples(draw, views, SAMPLES[several] * effort, rng, span(progress, 0, 0.4))
     stage = train_shared_pass(layout, features, targets, heads, sharp, effort, rng, span(progress, 0.4, 1))
     for output, label in enumerate(shares):
         # Its examples show a small structure far more often than a scan does, which makes it too eager.

@@ -71,12 +71,6 @@ def softmax_gradient(scores: Array, targets: Array) -> Array:
     return (chances - known - unlabelled * rest).T
 
 
-def draw_indices(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Return `count` flat indices, each as often as its weight says."""
-    cumulative = np.cumsum(weights, dtype=np.float64)
-    return np.searchsorted(cumulative, (np.arange(count) + rng.random(count)) / count * cumulative[-1])
-
-
 def _whitening(features: Array) -> tuple[Array, Array]:
     """Return the mean and a matrix that decorrelates the features, which speeds up Adam several times."""
     some = features[:: len(features) // 30_000 + 1].astype(np.float32)

@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from ..geometry.image import Array, Grid
-from ..progress import Progress, share, span, threaded
+from ..progress import Progress, share, span
 from .augmentation import Variation, View, random_pose
 from .intensity import Pyramid
 from .layouts import CONTEXT
 from .network import train_network
+from .sampling import draw_examples
 from .stencil import Channel, Recipe, build_channels, far_sides
 from .votes import Voter, Votes, VoteSettings, frame_radius, vote_features
 
@@ -85,13 +86,12 @@ def train_votes(
     settings = VoteSettings(rounds=plan.rounds)
     frame = frame_radius(np.nanmean(shapes, 0), scans[0].grid)
     finest = float(np.median([scan.grid.spacing.min() for scan in scans]))
-    cases = np.arange(max(len(scans), round(plan.views * effort))) % len(scans)
-    per_view = round(SAMPLES * effort * min(1, 40 / count) / len(cases)) + 1
+    cases = [view % len(scans) for view in range(max(len(scans), round(plan.views * effort)))]
+    total = SAMPLES * effort * min(1, 40 / count) + len(cases)
 
     def examples(
-        level: int, spacing: float, channels: tuple[Channel, ...], job: tuple[int, int]
+        level: int, spacing: float, channels: tuple[Channel, ...], case: int, per_view: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        case, rng = job[0], np.random.default_rng(job[1])
         rotation, stretch = (0.08, 0.05) if level else (0.14, max(0.08, size_spread))
         pose = random_pose(np.zeros(ndim), rotation, stretch, rng)
         pose[:-1, -1] = rng.normal(0, 0.06 * frame, ndim)
@@ -117,9 +117,8 @@ def train_votes(
         report = share(progress, level, len(plan.spacings), f"level {level + 1}: ")
         spacing = max(frame * relative, finest)
         channels = build_channels(plan.recipe, np.full(ndim, spacing))
-        jobs = list(zip(cases, rng.integers(2**31, size=len(cases)), strict=True))
-        drawn = threaded(partial(examples, level, spacing, channels), jobs, span(report, 0, 0.4), "sampling")
-        features, offsets = map(np.concatenate, zip(*drawn, strict=True))
+        draw = partial(examples, level, spacing, channels)
+        features, offsets = draw_examples(draw, cases, total, rng, span(report, 0, 0.4))
         layers, gradient = (*HIDDEN, count * (ndim + 1)), partial(_gradient, 1.6 if level else np.inf)
         network = train_network(
             features,

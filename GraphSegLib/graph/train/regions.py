@@ -18,9 +18,9 @@ from ...appearance.leaks import LeakGuard
 from ...appearance.learned_region import BorderSettings, LearnedRegion
 from ...appearance.locator import Head, Locator
 from ...appearance.locator_training import calibrated_locator, train_locator
-from ...appearance.network import draw_indices
 from ...appearance.profiles import Profiles
 from ...appearance.region_views import LabelledScan, RegionView, Truth, measure_variation, scarcity
+from ...appearance.sampling import draw_indices
 from ...correspondence.from_masks import Correspondence, correspond
 from ...errors import GraphSegError
 from ...geometry import masks
