@@ -146,7 +146,7 @@ class Worker:
 
         if self._jobs and not self._polling:
             self._polling = True
-            self._later(POLL_MS, tick)
+            self._later(POLL_MS if self._sent else 0, tick)
 
     def poll(self) -> None:
         if (job := self.job) is None:
