@@ -108,7 +108,10 @@ def test_oversized_models_and_scans_are_refused_within_a_small_memory(tmp_path):
     coarse = write_image(make_phantom(50, 3, 3.5).image.moved(np.diag([7, 7, 7, 1])), tmp_path / "coarse.nrrd")
     # Within the limit on the field of view, but any of it could be an organ.
     noise = Image(np.random.default_rng(0).normal(0, 200, (64, 64, 64)), np.diag([10.0, 10, 10, 1]))
+    # Its voxels are as fine as a real scan's, but it is wider than any scanner.
+    wide = Image(np.resize(noise.array.astype(np.int8), (40, 500, 500)), np.diag([2.5, 2.5, 15, 1])[:, [2, 1, 0, 3]])
     for words, cause in (
+        (["segment", write_image(wide, tmp_path / "wide.nrrd"), "-o", tmp_path], "The field of view"),
         (["segment", coarse, "-m", "abdomen", "-o", tmp_path], "is the spacing right?"),
         (["segment", write_image(noise, tmp_path / "noise.nrrd"), "-m", "abdomen", "-o", tmp_path], "too much space"),
         (["info", tmp_path / "bomb.gsm"], "too large"),

@@ -10,11 +10,13 @@ import numpy as np
 from ...appearance.evidence import Evidence
 from ...appearance.intensity import Pyramid
 from ...appearance.learned_region import LearnedRegion
-from ...appearance.locator import Location, seeded_location
+from ...appearance.locator import Location, Locator, seeded_location
 from ...appearance.profiles import Profiles
 from ...appearance.votes import Votes
+from ...errors import GraphSegError
 from ...geometry import masks
 from ...geometry.image import Array, Grid, Image, affine_from, field_of_view_error, transform
+from ...method.interface import Region
 from ..anatomy import Candidates, Choice
 from ..model import Group, LandmarkModel, RegionModel
 
@@ -23,17 +25,34 @@ LARGE_SEARCH = 3e6
 # A scan is coarse if the search has a voxel for fewer than so many of its own, and if even its finest spacing is this
 # many times the model's.
 COARSE_VOXELS, COARSE_SPACING = 4, 1.8
+# No scanner's field of view has two sides of so many millimetres.
+MAX_WIDTH = 1100
+# Outlining a region of more of the locator's voxels may take a gigabyte. A typical region has at most 8,000.
+LARGE_REGION = 40_000
+# Such a region is refused if it is also this many times as large as any in training.
+MAX_GROWTH = 3
 
 
 def _check_extent(scan: Grid, graph: LandmarkModel, group: Group | None) -> None:
     """Refuse a small file that spans a huge space, as one whose spacing is in the wrong unit does."""
     spacing = group.locator.stage.layout.spacing if group else cast(Votes | Profiles, graph.appearance).search_spacing
     searched = math.prod(scan.respaced(spacing).shape)
-    if (
-        searched > max(LARGE_SEARCH, math.prod(scan.shape) / COARSE_VOXELS)
-        and scan.spacing.min() > COARSE_SPACING * graph.spacing.min()
-    ):
+    coarse = (
+        searched > math.prod(scan.shape) / COARSE_VOXELS and scan.spacing.min() > COARSE_SPACING * graph.spacing.min()
+    )
+    too_wide = scan.ndim == 3 and np.median(scan.spacing * scan.shape) > MAX_WIDTH
+    if searched > LARGE_SEARCH and (coarse or too_wide):
         raise field_of_view_error(np.ptp(scan.bounds, axis=0))
+
+
+def _check_size(found: Image, region: Region, locator: Locator) -> None:
+    """Refuse a scan whose largest region is far too large. A minor one may well be, and is only marked."""
+    size = masks.size(found.with_array(found.array > 0))
+    large = region.label == locator.heads[0].label and size > LARGE_REGION * locator.stage.layout.spacing.prod()
+    if large and (growth := size / region.sizes[2]) > MAX_GROWTH:
+        raise GraphSegError(
+            f"The {region.name} would be {growth:.0f} times as large as any in training; is the spacing right?"
+        )
 
 
 @dataclass(frozen=True)
@@ -78,8 +97,10 @@ class Examination:
         if not isinstance(graph.appearance, LearnedRegion):
             return graph.appearance.examine(posed.scan)
         assert isinstance(graph, RegionModel)
+        assert self._group is not None
         location = posed.locations[graph.region.label]
         if seed is not None:
             radius = masks.diameter(graph.region.sizes[0], len(seed)) / 2
             location = seeded_location(transform(pose, seed), radius, graph.appearance.outliner.layout, location)
+        _check_size(location.found, graph.region, self._group.locator)
         return graph.appearance.examine(posed.scan, location)

@@ -302,6 +302,13 @@ def test_a_false_spacing_is_marked_in_every_output_and_an_absurd_one_refused(vol
         gs.segment(to_sitk(UNSEEN.image.moved(affine_from(np.eye(3) * 1000))), volume_model)
 
 
+def test_a_region_of_many_voxels_is_refused_only_if_it_is_far_larger_than_in_training(volume_model, monkeypatch):
+    monkeypatch.setattr("GraphSegLib.graph.fit.examination.LARGE_REGION", 100)
+    assert gs.segment(to_sitk(UNSEEN.image), volume_model).status == "ok"
+    with pytest.raises(gs.GraphSegError, match="times as large as any in training"):
+        gs.segment(to_sitk(UNSEEN.image.moved(affine_from(np.eye(3) * 2))), volume_model)
+
+
 def test_a_shape_unlike_the_training_shapes_is_marked_and_a_usual_one_is_not(slice_model):
     phantom = make_phantom(50, 2, 1.5)
     assert gs.segment(to_sitk(phantom.image), slice_model).notes == []
