@@ -24,7 +24,7 @@ from GraphSegLib.evaluation.folds import split_folds
 SETS = {
     "liver": ([DATA / "liver_ct", DATA / "liver_lits"], {"label": "liver"}, 3, ("unet", "atlases")),
     "abdomen": (DATA / "liver_ct", {"labels": "organs"}, 2, ("unet",)),
-    "lungs": (DATA / "lungs", {"label": "lungs"}, 4, ("unet",)),
+    "lungs": (DATA / "lungs", {"label": "lungs"}, 4, ("unet", "single_unet")),
     "cephalograms": (DATA / "cephalograms", {}, 4, ("shape_predictor",)),
     "mouse_skulls": (DATA / "mouse_skulls", {}, 2, ("point_atlases",)),
 }

@@ -53,7 +53,7 @@ def _inputs(render, grid, earlier):
     return np.stack([render(grid), *(resample(each, grid) for each in earlier)])
 
 
-def _patch(case, variations, stages, rng):
+def _patch(case, variations, stages, plan, rng):
     """Return the last stage's patch of a new view, mostly around one of the structures, and its true classes."""
     label, ndim = rng.choice(list(case.truths)), case.scan.grid.ndim
     view = RegionView(case, variations, label, rng.random() < BENT_SHARE, rng)
@@ -61,7 +61,7 @@ def _patch(case, variations, stages, rng):
     low, high = view.grid.bounds if anywhere else view.bounds_of(label)
     jitter = (0.1, 0.5)[len(stages) - 1] if ndim == 2 else 0.35
     centre, earlier = (low + high) / 2 + rng.uniform(-1, 1, ndim) * (high - low) * jitter, []
-    for (network, spacing), (voxels, _) in zip(stages, STAGES[ndim], strict=False):
+    for (network, spacing), (voxels, _) in zip(stages, plan, strict=False):
         grid = _grid(centre - spacing * (voxels - 1) / 2, centre + spacing * (voxels - 1) / 2, spacing)
         inputs = _inputs(view.render, grid, earlier)
         if network is not stages[-1][0]:
@@ -82,13 +82,18 @@ def _labelled(examples, spacing):
 
 
 def train(cases, seconds, finest):
+    spacings = COARSENESS[len(finest)] * finest.min(), finest
+    return train_stages(cases, seconds, finest, spacings, STAGES[len(finest)])
+
+
+def train_stages(cases, seconds, finest, spacings, plan):
     start, rng, ndim = time.perf_counter(), np.random.default_rng(0), len(finest)
     torch.manual_seed(0)
     grey, labelled = _labelled(cases.examples, finest)
     variations = {label: measure_variation(labelled, label, grey) for label in cases.structures}
     stages, count = [], len(variations)
     loss, strides = DiceCELoss(include_background=False, softmax=True, batch=True), [2] * (len(WIDTHS[ndim]) - 1)
-    for spacing, (_, share) in zip([COARSENESS[ndim] * finest.min(), finest], STAGES[ndim], strict=True):
+    for spacing, (_, share) in zip(spacings, plan, strict=True):
         network = UNet(ndim, 1 + count * len(stages), 1 + count, WIDTHS[ndim], strides, num_res_units=2, norm="batch")
         network.to(memory_format=torch.channels_last if ndim == 2 else torch.channels_last_3d)
         stages.append((network, spacing))
@@ -96,7 +101,8 @@ def train(cases, seconds, finest):
         while (done := (time.perf_counter() - start) / (share * seconds)) < 1:
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(20 * done, 1, 1.5 * (1 - done))
             chosen = rng.integers(len(labelled), size=BATCH[ndim])
-            inputs, truths = zip(*(_patch(labelled[case], variations, stages, rng) for case in chosen), strict=True)
+            patches = (_patch(labelled[case], variations, stages, plan, rng) for case in chosen)
+            inputs, truths = zip(*patches, strict=True)
             optimiser.zero_grad()
             loss(_forward(network, inputs), torch.from_numpy(np.stack(truths))).backward()
             optimiser.step()

@@ -1,0 +1,11 @@
+"""One U-Net that sees a whole radiograph. In a short time it learns more than a cascade does."""
+
+from .unet import predict, train_stages
+
+__all__ = ["predict", "train"]
+
+SPACING, PATCH = 2.0, 256
+
+
+def train(cases, seconds, finest):
+    return train_stages(cases, seconds, finest, [SPACING], [(PATCH, 1.0)])
