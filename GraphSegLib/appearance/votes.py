@@ -12,6 +12,7 @@ import numpy as np
 from ..correspondence.registration import Anchors
 from ..geometry.image import Array, Grid, lattice, transform
 from ..geometry.pose import fit_pose, radius
+from ..progress import threaded
 from ..shape.edges import ShapeModel
 from .intensity import Source
 from .network import Network
@@ -87,10 +88,15 @@ def _density(votes: Array, errors: Array, candidates: Array, blur: float, tail: 
     widths = (errors**2 + blur**2).astype(np.float32)[:, None]
     origins = votes[:, :1]
     ours, theirs = (candidates - origins).astype(np.float32), (votes - origins).astype(np.float32)
-    squares = (ours**2).sum(-1)[..., None] + (theirs**2).sum(-1)[:, None] - 2 * ours @ theirs.swapaxes(1, 2)
-    # Heavy tails leave the graph free to overrule a confident mistake.
-    kernels = 1 / (1 + np.maximum(squares, 0) / (tail * widths))
-    return np.einsum("nmv,nv->nm", kernels * kernels * kernels, weights)
+
+    def density(k: int) -> Array:
+        squares = (ours[k] ** 2).sum(1)[:, None] + (theirs[k] ** 2).sum(1) - 2 * ours[k] @ theirs[k].T
+        # Heavy tails leave the graph free to overrule a confident mistake.
+        kernels = 1 / (1 + np.maximum(squares, 0) / (tail * widths[k]))
+        return np.einsum("mv,v->m", kernels * kernels * kernels, weights[k])
+
+    # One landmark's kernels stay in the processor's cache.
+    return np.array(list(map(density, range(len(votes))))).reshape(candidates.shape[:2])
 
 
 class VoteEvidence:
@@ -151,8 +157,10 @@ class VoteEvidence:
         core = Grid.covering(points.min((0, 1)), points.max((0, 1)), voter.spacing)
         features = vote_features(voter.channels, core, self._scan, self._model.frame, settings)
         voxels = features.core.nearest(points)
-        outputs = [
-            features.predict(voter.network, own).reshape(-1, count, ndim + 1)[:, k] for k, own in enumerate(voxels)
-        ]
+
+        def own_outputs(k: int) -> Array:
+            return features.predict(voter.network, voxels[k]).reshape(-1, count, ndim + 1)[:, k]
+
+        outputs = list(threaded(own_outputs, range(count)))
         centres = features.core.to_world(np.stack(np.unravel_index(voxels, features.core.shape), -1))
         return self._votes(voter, centres, np.array(outputs))
