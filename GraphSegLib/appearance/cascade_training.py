@@ -146,7 +146,8 @@ def train_cascade(
         if passes:
             lessons = list(threaded(partial(_after, passes[-1], pieces), lessons, span(report, 0, 0.2), "estimating"))
         draw = partial(_examples, layout, GROSS_ERRORS * (number == 0))
-        features, targets = draw_examples(draw, lessons, SAMPLES * effort, rng, span(report, 0.2, 0.5))
+        per_view = round(SAMPLES * effort / len(lessons))
+        features, targets = draw_examples(draw, lessons, per_view, rng, span(report, 0.2, 0.5))
         steps, dropout = round(STEPS[number] * effort), DROPOUTS[len(layout.spacing)]
         swaps, report = None if number else far_sides(layout.channels, layout.spacing, rng), span(report, 0.5, 1)
         network = train_network(

@@ -71,7 +71,7 @@ def train_context(
 ) -> ContextPass:
     shares = attention_shares(locator.heads, neighbours)
     draw = partial(_examples, locator, layout, shares)
-    features, targets = draw_examples(draw, views, SAMPLES * effort, rng, span(progress, 0, 0.4))
+    features, targets = draw_examples(draw, views, round(SAMPLES * effort / len(views)), rng, span(progress, 0, 0.4))
     stage = train_shared_pass(
         layout, features, targets, locator.heads, True, PATIENCE * effort, rng, span(progress, 0.4, 1)
     )

@@ -118,8 +118,8 @@ def train_locator(
     """Train one network for the `heads` and for the labels `neighbours`; `sharp` is that of `train_shared_pass`."""
     shares = attention_shares(heads, neighbours)
     several, cases = len(shares) > 1, list({id(view.case): view.case for view in views}.values())
-    draw = partial(_examples, layout, heads, shares)
-    features, targets = draw_examples(draw, views, SAMPLES[several] * effort, rng, span(progress, 0, 0.4))
+    draw, per_view = partial(_examples, layout, heads, shares), round(SAMPLES[several] * effort / len(views))
+    features, targets = draw_examples(draw, views, per_view, rng, span(progress, 0, 0.4))
     stage = train_shared_pass(layout, features, targets, heads, sharp, effort, rng, span(progress, 0.4, 1))
     for output, label in enumerate(shares):
         # Its examples show a small structure far more often than a scan does, which makes it too eager.

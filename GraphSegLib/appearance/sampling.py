@@ -17,12 +17,12 @@ def draw_indices(weights: Array, count: int, rng: np.random.Generator) -> Array:
 def draw_examples[View](
     draw: Callable[[View, int, np.random.Generator], tuple[Array, Array]],
     views: Sequence[View],
-    total: float,
+    count: int,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Array, Array]:
-    """Return about `total` examples' features and targets. `draw` gives up to so many of them from one view."""
-    count, seeds = round(total / len(views)), rng.integers(2**31, size=len(views))
+    """Return the features and targets of all the views' examples. `draw` gives up to `count` from one view."""
+    seeds = rng.integers(2**31, size=len(views))
     drawn = threaded(
         lambda k: draw(views[k], count, np.random.default_rng(seeds[k])), range(len(views)), progress, "sampling"
     )

@@ -87,7 +87,7 @@ def train_votes(
     frame = frame_radius(np.nanmean(shapes, 0), scans[0].grid)
     finest = float(np.median([scan.grid.spacing.min() for scan in scans]))
     cases = [view % len(scans) for view in range(max(len(scans), round(plan.views * effort)))]
-    total = SAMPLES * effort * min(1, 40 / count) + len(cases)
+    per_view = round(SAMPLES * effort * min(1, 40 / count) / len(cases)) + 1
 
     def examples(
         level: int, spacing: float, channels: tuple[Channel, ...], case: int, per_view: int, rng: np.random.Generator
@@ -118,7 +118,7 @@ def train_votes(
         spacing = max(frame * relative, finest)
         channels = build_channels(plan.recipe, np.full(ndim, spacing))
         draw = partial(examples, level, spacing, channels)
-        features, offsets = draw_examples(draw, cases, total, rng, span(report, 0, 0.4))
+        features, offsets = draw_examples(draw, cases, per_view, rng, span(report, 0, 0.4))
         layers, gradient = (*HIDDEN, count * (ndim + 1)), partial(_gradient, 1.6 if level else np.inf)
         network = train_network(
             features,

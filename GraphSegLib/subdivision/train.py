@@ -6,9 +6,10 @@ import numpy as np
 
 from ..appearance.augmentation import random_pose
 from ..appearance.network import softmax_gradient, train_network
+from ..appearance.sampling import draw_examples
 from ..appearance.stencil import Recipe, build_channels
 from ..geometry.image import Array, Image
-from ..progress import Progress, silent, span, threaded
+from ..progress import Progress, silent, span
 from .model import Subdivision, SubdivisionSettings, coarse_occupancy, shape_features, to_frame
 from .scheme import Scheme
 
@@ -30,20 +31,17 @@ def learn_subdivision(
     channels, count = build_channels(RECIPE, np.full(3, settings.voxel)), max(round(VIEWS * effort), len(cases))
     wholes = [coarse_occupancy(case.with_array(case.array > 0), settings) for case in cases]
 
-    def examples(job: tuple[int, int]) -> tuple[Array, Array]:
-        case, rng = job[0] % len(cases), np.random.default_rng(job[1])
+    def examples(case: int, per_view: int, rng: np.random.Generator) -> tuple[Array, Array]:
         pose = random_pose(np.zeros(3), ROTATION, STRETCH, rng)
         pose = to_frame(wholes[case].moved(pose)) @ pose
         features, inside = shape_features(wholes[case].moved(pose), channels, settings)
-        voxels = rng.choice(inside, round(SAMPLES * effort / count) + 1)
+        voxels = rng.choice(inside, per_view)
         points = features.core.to_world(np.transpose(np.unravel_index(voxels, features.core.shape)))
         values = cases[case].array.flat[cases[case].grid.moved(pose).nearest(points)]
         return features.at(voxels[values > 0]), (values[values > 0, None] == scheme.values).astype(np.float32)
 
-    jobs = list(enumerate(rng.integers(2**31, size=count).tolist()))
-    features, targets = map(
-        np.concatenate, zip(*threaded(examples, jobs, span(progress, 0, 0.5), "sampling"), strict=True)
-    )
+    views, per_view = [view % len(cases) for view in range(count)], round(SAMPLES * effort / count) + 1
+    features, targets = draw_examples(examples, views, per_view, rng, span(progress, 0, 0.5))
     layers, steps = (*HIDDEN, len(scheme.parts)), round(STEPS * effort)
     network = train_network(features, targets, layers, softmax_gradient, steps, rng, span(progress, 0.5, 1), DROPOUT)
     return Subdivision(scheme, channels, network, len(cases))

@@ -47,8 +47,10 @@ def _check_extent(scan: Grid, graph: LandmarkModel, group: Group | None) -> None
 
 def _check_size(found: Image, region: Region, locator: Locator) -> None:
     """Refuse a scan whose largest region is far too large. A minor one may well be, and is only marked."""
+    if region.label != locator.heads[0].label:
+        return
     size = masks.size(found.with_array(found.array > 0))
-    large = region.label == locator.heads[0].label and size > LARGE_REGION * locator.stage.layout.spacing.prod()
+    large = size > LARGE_REGION * locator.stage.layout.spacing.prod()
     if large and (growth := size / region.sizes[2]) > MAX_GROWTH:
         raise GraphSegError(
             f"The {region.name} would be {growth:.0f} times as large as any in training; is the spacing right?"

@@ -1,6 +1,6 @@
 """One U-Net that sees a whole radiograph. In a short time it learns more than a cascade does."""
 
-from .unet import predict, train_stages
+from .unet import Stage, predict, train_stages
 
 __all__ = ["predict", "train"]
 
@@ -8,4 +8,4 @@ SPACING, PATCH = 2.0, 256
 
 
 def train(cases, seconds, finest):
-    return train_stages(cases, seconds, finest, [SPACING], [(PATCH, 1.0)])
+    return train_stages(cases, seconds, finest, [Stage(SPACING, PATCH, 1.0)])

@@ -4,6 +4,7 @@ There is a cascade of two, as in nnU-Net: a coarse one, and one at GraphSeg's fi
 """
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,6 +33,12 @@ LEARNING_RATE, BENT_SHARE = 4e-3, 0.5
 torch.set_num_threads(thread_count())
 
 
+class Stage(NamedTuple):
+    spacing: float | np.ndarray
+    patch: int
+    time_share: float
+
+
 def _forward(network, inputs):
     # Where the processor has bfloat16, that buys the network more steps in its time.
     with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
@@ -53,7 +60,7 @@ def _inputs(render, grid, earlier):
     return np.stack([render(grid), *(resample(each, grid) for each in earlier)])
 
 
-def _patch(case, variations, stages, plan, rng):
+def _patch(case, variations, stages, rng):
     """Return the last stage's patch of a new view, mostly around one of the structures, and its true classes."""
     label, ndim = rng.choice(list(case.truths)), case.scan.grid.ndim
     view = RegionView(case, variations, label, rng.random() < BENT_SHARE, rng)
@@ -61,7 +68,7 @@ def _patch(case, variations, stages, plan, rng):
     low, high = view.grid.bounds if anywhere else view.bounds_of(label)
     jitter = (0.1, 0.5)[len(stages) - 1] if ndim == 2 else 0.35
     centre, earlier = (low + high) / 2 + rng.uniform(-1, 1, ndim) * (high - low) * jitter, []
-    for (network, spacing), (voxels, _) in zip(stages, plan, strict=False):
+    for network, (spacing, voxels, _) in stages:
         grid = _grid(centre - spacing * (voxels - 1) / 2, centre + spacing * (voxels - 1) / 2, spacing)
         inputs = _inputs(view.render, grid, earlier)
         if network is not stages[-1][0]:
@@ -83,31 +90,32 @@ def _labelled(examples, spacing):
 
 def train(cases, seconds, finest):
     spacings = COARSENESS[len(finest)] * finest.min(), finest
-    return train_stages(cases, seconds, finest, spacings, STAGES[len(finest)])
+    plan = [Stage(spacing, *rest) for spacing, rest in zip(spacings, STAGES[len(finest)], strict=True)]
+    return train_stages(cases, seconds, finest, plan)
 
 
-def train_stages(cases, seconds, finest, spacings, plan):
+def train_stages(cases, seconds, finest, plan):
     start, rng, ndim = time.perf_counter(), np.random.default_rng(0), len(finest)
     torch.manual_seed(0)
     grey, labelled = _labelled(cases.examples, finest)
     variations = {label: measure_variation(labelled, label, grey) for label in cases.structures}
     stages, count = [], len(variations)
     loss, strides = DiceCELoss(include_background=False, softmax=True, batch=True), [2] * (len(WIDTHS[ndim]) - 1)
-    for spacing, (_, share) in zip(spacings, plan, strict=True):
+    for stage in plan:
         network = UNet(ndim, 1 + count * len(stages), 1 + count, WIDTHS[ndim], strides, num_res_units=2, norm="batch")
         network.to(memory_format=torch.channels_last if ndim == 2 else torch.channels_last_3d)
-        stages.append((network, spacing))
+        stages.append((network, stage))
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
-        while (done := (time.perf_counter() - start) / (share * seconds)) < 1:
+        while (done := (time.perf_counter() - start) / (stage.time_share * seconds)) < 1:
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(20 * done, 1, 1.5 * (1 - done))
             chosen = rng.integers(len(labelled), size=BATCH[ndim])
-            patches = (_patch(labelled[case], variations, stages, plan, rng) for case in chosen)
+            patches = (_patch(labelled[case], variations, stages, rng) for case in chosen)
             inputs, truths = zip(*patches, strict=True)
             optimiser.zero_grad()
             loss(_forward(network, inputs), torch.from_numpy(np.stack(truths))).backward()
             optimiser.step()
         network.eval()
-        start += share * seconds
+        start += stage.time_share * seconds
     pieces = {
         label: int(np.median([masks.count_pieces(e.masks[label].array) for e in cases.examples if label in e.masks]))
         for label in variations
@@ -123,9 +131,9 @@ def _largest(chances, count):
 
 def predict(model, image):
     stages, grey, pieces = model
-    scan, (low, high), found = Pyramid(grey.apply(image, stages[-1][1])), image.grid.bounds, []
-    for network, spacing in stages:
-        grid = _grid(low, high, spacing)
+    scan, (low, high), found = Pyramid(grey.apply(image, stages[-1][1].spacing)), image.grid.bounds, []
+    for network, stage in stages:
+        grid = _grid(low, high, stage.spacing)
         found = list(map(_largest, _chances(network, _inputs(scan.render, grid, found), grid), pieces.values()))
         if (inside := sum(each.array for each in found) > 0.5).any():
             low, high = grid.window(masks.bounding_box(inside, 4)).bounds
