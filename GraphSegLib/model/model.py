@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from ..errors import GraphSegError
 from ..graph.model import GraphModel
 from ..io.files import PathLike, whole_file
 from ..io.graph_file import write_graph
@@ -96,6 +97,8 @@ def is_bundled(name: PathLike) -> bool:
 
 def load_model(path: PathLike | None = None) -> Model:
     """Read a .gsm file, or the bundled model "liver" or "abdomen"; by default the liver."""
+    if path and not (is_bundled(path) or Path(path).suffix or Path(path).exists()):
+        raise GraphSegError(f"{path} is neither a file nor a bundled model ({', '.join(BUNDLED_MODELS)}).")
     bundled = BUNDLED_FOLDER / f"{path or next(iter(BUNDLED_MODELS))}.gsm"
     model, digest = container.load(Model, bundled if path is None or is_bundled(path) else Path(path))
     vars(model)["digest"] = digest

@@ -94,3 +94,8 @@ def test_a_failed_write_leaves_the_earlier_files_and_nothing_else(tmp_path, fail
         write_case(tmp_path / "case", new_report("case", "ok", []), True, write)
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["earlier"] * 2
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_misspelt_name_is_answered_with_the_bundled_models():
+    with pytest.raises(gs.GraphSegError, match=r"abdomn is neither a file nor a bundled model \(liver, abdomen\)"):
+        gs.load_model("abdomn")
