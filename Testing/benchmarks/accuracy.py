@@ -1,5 +1,6 @@
 """Cross-validated accuracy with default settings: python Testing/benchmarks/accuracy.py [RUN ...]"""
 
+from collections import defaultdict
 from functools import partial
 
 from common import RESULTS, RUNS, cross_validated, run_named, unseen_cases  # isort: skip
@@ -26,11 +27,20 @@ def hand_figures():
     ]
 
 
+def organ_end_figures():
+    errors = defaultdict(list)
+    for _, case, _ in unseen_cases("organ-ends"):
+        found = read_drawing(RESULTS / "organ-ends" / case.name / "landmarks.mrk.json").points
+        for name, at in case.drawing.points.items():
+            errors[name].append(np.linalg.norm(found[name] - at))
+    errors["every end"] = np.concatenate([*errors.values()])
+    return [{"structure": name, "median": float(np.median(each))} for name, each in errors.items()]
+
+
 def figures(run):
     shown = ("dice", "jaccard", "mean_mm", "max_mm", "sliver", "gross_ml", "point_error")
-    return [row for row in cross_validated(run).summary() if row["measure"] in shown] + (
-        hand_figures() if run == "hands" else []
-    )
+    rows = [row for row in cross_validated(run).summary() if row["measure"] in shown]
+    return rows + {"hands": hand_figures, "organ-ends": organ_end_figures}.get(run, list)()
 
 
 if __name__ == "__main__":
