@@ -83,15 +83,14 @@ def measure_variation(
     )
 
 
-def _tissue_change(truth: Truth, variation: Variation, largest: float, rng: np.random.Generator) -> Image | float:
-    """Return what is added to a structure's grey values. `largest` is the greatest diameter of any with lesions."""
+def _tissue_change(truth: Truth, variation: Variation, rng: np.random.Generator) -> Image | float:
+    """Return what is added to a structure's grey values."""
     shift, chance = rng.normal(0, variation.tissue_deviation) * (rng.random() < 0.5), rng.random()
     if chance > 1 - FADED_SHARE[ndim := truth.filled.grid.ndim] and variation.lesion_contrast:
         return variation.lesion_contrast * MAX_FADING * rng.uniform(0.4, 1)
     if not variation.lesion_contrast or chance > FOCAL_SHARE + DIFFUSE_SHARE[ndim]:
         return shift
-    # A small structure's grid has a margin that suits the largest, so fine lesions in every view would fill gigabytes.
-    size, grid = variation.size, truth.filled.grid.respaced(max(variation.size, largest / 2) / 30)
+    size, grid = variation.size, truth.filled.grid.respaced(variation.size / 30)
     lesions = focal_lesions(truth.inside, grid, size, rng) if chance < FOCAL_SHARE else diffuse_lesions(grid, size, rng)
     return lesions.with_array((shift + variation.lesion_contrast * lesions.array).astype(np.float32))
 
@@ -115,8 +114,7 @@ class RegionView(View):
             self.bend(amplitude * rng.uniform(0.4, 1), wavelength, rng)
         self.cut_near(np.array([inside.min(0), inside.max(0)]), rng)
         self.case, self._extremities = case, dict[int, Extremity]()
-        largest = max((each.size for each in variations.values() if each.lesion_contrast), default=0.0)
-        self._changes = {k: _tissue_change(truth, variations[k], largest, rng) for k, truth in case.truths.items()}
+        self._changes = {label: _tissue_change(truth, variations[label], rng) for label, truth in case.truths.items()}
         own = self._changes[centred]
         grey = case.truths[centred].grey + (float(np.median(own.array)) if isinstance(own, Image) else own)
         self._lookalikes = {

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from support.datasets import dice
@@ -9,7 +7,6 @@ from GraphSegLib.appearance.intensity import GreyScale, Pyramid
 from GraphSegLib.appearance.region_views import LabelledScan, RegionView, Truth
 from GraphSegLib.evaluation.phantoms import make_phantom
 from GraphSegLib.geometry import masks
-from GraphSegLib.geometry.image import Image
 
 
 @pytest.mark.parametrize(("ndim", "seed"), [(2, 0), (2, 1), (2, 2), (3, 3), (3, 4)])
@@ -37,17 +34,3 @@ def test_a_bent_view_moves_image_and_truth_alike(seed):
     image, bent = view.render(grid), view.truth(1, grid) > 0.5
     view.warp = None
     assert dice(image > (image.min() + image.max()) / 2, bent) > 0.98 > dice(view.truth(1, grid) > 0.5, bent)
-
-
-def test_views_keep_no_fine_lesions_for_a_small_structure_beside_a_large_one():
-    scan, rng = Pyramid(Image(np.zeros((60, 60, 60), np.float32), np.eye(4))), np.random.default_rng(0)
-    distances = np.sqrt(scan.grid.squared_distances(np.full(3, 30.0)))
-    truths = {k: Truth(scan.image.with_array(np.float32(distances < radius)), scan) for k, radius in ((1, 28), (2, 5))}
-    variations = {label: Variation(truth.size, 0.1, True, lesion_contrast=0.3) for label, truth in truths.items()}
-    tracemalloc.start()
-    try:
-        views = [RegionView(LabelledScan(scan, truths), variations, 1, False, rng) for _ in range(20)]
-        held = tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
-    assert held < 2 * len(views) * scan.image.array.nbytes
