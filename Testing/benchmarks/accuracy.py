@@ -27,20 +27,21 @@ def hand_figures():
     ]
 
 
-def organ_end_figures():
+def organ_end_figures(landmarks):
     errors = defaultdict(list)
-    for _, case, _ in unseen_cases("organ-ends"):
-        found = read_drawing(RESULTS / "organ-ends" / case.name / "landmarks.mrk.json").points
-        for name, at in case.drawing.points.items():
-            errors[name].append(np.linalg.norm(found[name] - at))
+    for row in landmarks:
+        errors[row["landmark"]].append(row["point_error"])
     errors["every end"] = np.concatenate([*errors.values()])
     return [{"structure": name, "median": float(np.median(each))} for name, each in errors.items()]
 
 
 def figures(run):
     shown = ("dice", "jaccard", "mean_mm", "max_mm", "sliver", "gross_ml", "point_error")
-    rows = [row for row in cross_validated(run).summary() if row["measure"] in shown]
-    return rows + {"hands": hand_figures, "organ-ends": organ_end_figures}.get(run, list)()
+    evaluation = cross_validated(run)
+    rows = [row for row in evaluation.summary() if row["measure"] in shown]
+    if run == "organ-ends":
+        return rows + organ_end_figures(evaluation.landmarks)
+    return rows + hand_figures() if run == "hands" else rows
 
 
 if __name__ == "__main__":
